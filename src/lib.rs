@@ -31,6 +31,7 @@
 mod api;
 mod cli;
 mod config;
+mod console;
 mod decode;
 mod engine;
 #[cfg(fuzzing)]

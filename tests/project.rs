@@ -8,10 +8,11 @@ use std::{
 use regex_lite::Regex;
 
 /// Highest first. A module may use those after its own row.
-const LAYERS: [&[&str]; 10] = [
+const LAYERS: [&[&str]; 11] = [
     &["library"],
     &["cli"],
     &["api"],
+    &["console"],
     &["runtime"],
     &["source", "journal", "ledger", "target", "telemetry"],
     &["kafka"],

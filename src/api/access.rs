@@ -21,7 +21,7 @@ pub async fn guard(
     request: Request,
     next: Next,
 ) -> Response {
-    let token = desk.node.site.config.api_token.as_ref().map(|token| token.reveal());
+    let token = desk.node.site.config.api.token.as_ref().map(|token| token.reveal());
     let unreadable = |_| Problem::new("UNAVAILABLE", "the instance cannot read its `api.token`");
     match token
         .transpose()

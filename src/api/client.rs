@@ -35,7 +35,7 @@ impl Client {
         let http = builder().build().or_else(|_| builder().tls_certs_only([]).build());
         Ok(Self {
             http: http.map_err(|error| Problem::new("UNAVAILABLE", error.to_string()))?,
-            token: config.api_token.clone(),
+            token: config.api.token.clone(),
         })
     }
 

@@ -11,7 +11,7 @@ use crate::{
     model::{Fault, Problem},
     runtime::{
         Mode, Node, blocking,
-        desk::{Answer, Question, Resolve, Resolved, Show, StatusQuery},
+        desk::{Answer, Caller, Question, Resolve, Resolved, Show, StatusQuery},
     },
     source::member_address,
 };
@@ -28,7 +28,7 @@ impl Desk {
     pub fn new(node: Arc<Node>) -> Result<Self, Problem> {
         let config = &node.site.config;
         if node.mode != Mode::Offline {
-            config.api_token.as_ref().map(|token| token.reveal()).transpose()?;
+            config.api.token.as_ref().map(|token| token.reveal()).transpose()?;
         }
         Ok(Self {
             client: Client::new(config)?,
@@ -38,18 +38,18 @@ impl Desk {
         })
     }
 
-    pub async fn ask<Q: Question>(&self, question: Q) -> Result<Q::Answer, Problem> {
-        let mut answer = self.gather(question).await?;
+    pub async fn ask<Q: Question>(&self, question: Q, caller: &Caller) -> Result<Q::Answer, Problem> {
+        let mut answer = self.gather(question, caller).await?;
         // During a rebalance every member can answer, and some shard still be nobody's.
         let is_told = Q::Answer::NAMES_MISSING_SHARDS || !answer.unreachable().is_empty();
         if !is_told && !answer.is_final() && !self.owns_all() {
-            *answer.unreachable() = self.gather(StatusQuery {}).await?.unreachable;
+            *answer.unreachable() = self.gather(StatusQuery {}, &Caller::local()).await?.unreachable;
         }
         Ok(answer)
     }
 
-    async fn gather<Q: Question>(&self, question: Q) -> Result<Q::Answer, Problem> {
-        let mut answer = question.clone().answer(self.node.clone()).await?;
+    async fn gather<Q: Question>(&self, question: Q, caller: &Caller) -> Result<Q::Answer, Problem> {
+        let mut answer = question.clone().answer(self.node.clone(), caller.clone()).await?;
         let peers = if answer.is_final() { Ok(BTreeSet::new()) } else { self.peers().await };
         let peers =
             peers.inspect_err(|fault| answer.unreachable().push(fault.to_string())).unwrap_or_default();
@@ -71,9 +71,9 @@ impl Desk {
     }
 
     /// Where no shard has the operation open, finds out why.
-    pub async fn resolve(&self, question: Resolve) -> Result<Resolved, Problem> {
+    pub async fn resolve(&self, question: Resolve, caller: &Caller) -> Result<Resolved, Problem> {
         let key = question.operation_key()?.to_string();
-        let resolved = self.ask(question).await?;
+        let resolved = self.ask(question, caller).await?;
         if resolved.state.is_some() {
             return Ok(resolved);
         }
@@ -83,7 +83,7 @@ impl Desk {
                 format!("no shard that answered has {key} open. {}", resolved.unreachable.join("; ")),
             ));
         }
-        let shown = self.ask(Show { id: key.clone() }).await?;
+        let shown = self.ask(Show { id: key.clone() }, caller).await?;
         let operations = || shown.events.iter().filter_map(|event| event["operations"].as_array()).flatten();
         Err(match (operations().find(|it| it["key"] == *key), operations().next()) {
             (Some(it), _) if it["state"] == "held" => {

@@ -5,6 +5,7 @@ mod body;
 mod client;
 mod events;
 mod group;
+mod notices;
 mod owner;
 mod webhooks;
 
@@ -33,7 +34,7 @@ use crate::{
     runtime::{
         Node, blocking,
         desk::{
-            self, Confirm, Erase, List, Question, Repair, Resolve, Resume, Show, StatusQuery, Submit,
+            self, Caller, Confirm, Erase, List, Question, Repair, Resolve, Resume, Show, StatusQuery, Submit,
             bad_request,
         },
     },
@@ -56,6 +57,13 @@ pub fn serve(node: Arc<Node>, main: TcpListener, for_webhooks: Option<TcpListene
         .route("/v1/events", get(by_query::<Show>).post(events::post))
         .route("/v1/operations/{key}/resolve", post(resolve))
         .route("/v1/resume", post(by_body::<Resume>))
+        .route("/v1/pause", post(by_body::<desk::Pause>))
+        .route("/v1/queue", get(by_query::<desk::Queue>))
+        .route("/v1/search", get(by_query::<desk::Search>))
+        .route("/v1/audit", get(by_query::<desk::Audit>))
+        .route("/v1/troubles", get(by_query::<desk::Troubles>))
+        .route("/v1/bulk/preview", post(by_body::<desk::BulkPreview>))
+        .route("/v1/bulk", post(by_body::<desk::BulkApply>))
         .route("/v1/erase", post(by_body::<Erase>))
         .route(
             "/v1/backfill",
@@ -69,7 +77,9 @@ pub fn serve(node: Arc<Node>, main: TcpListener, for_webhooks: Option<TcpListene
         .route("/readyz", get(ready))
         .route("/metrics", get(metrics))
         .layer(DefaultBodyLimit::max(BODY_BYTES))
-        .with_state(desk.clone());
+        .with_state(desk.clone())
+        .merge(crate::console::routes());
+    notices::start(desk.clone());
     match for_webhooks {
         Some(listener) => webhooks::serve_alone(desk, asynchronous(listener)?),
         None => routes = routes.merge(webhooks::routes(desk)),
@@ -114,7 +124,9 @@ async fn resolve(
     body: Result<Json<Resolve>, JsonRejection>,
 ) -> Response {
     match question_in(body).map(|question| Resolve { key, ..question }) {
-        Ok(question) if !headers.contains_key(SCOPE_HEADER) => reply(desk.resolve(question).await),
+        Ok(question) if !headers.contains_key(SCOPE_HEADER) => {
+            reply(desk.resolve(question, &Caller::local()).await)
+        }
         forwarded => respond(&desk, &headers, forwarded).await,
     }
 }
@@ -140,9 +152,9 @@ fn question_in<Q>(body: Result<Json<Q>, JsonRejection>) -> Result<Q, Problem> {
 async fn respond<Q: Question>(desk: &Desk, headers: &HeaderMap, question: Result<Q, Problem>) -> Response {
     match (question, headers.get(SCOPE_HEADER)) {
         (Err(problem), _) => refuse(&problem),
-        (Ok(question), None) => reply(desk.ask(question).await),
+        (Ok(question), None) => reply(desk.ask(question, &Caller::local()).await),
         (Ok(question), Some(name)) if name == desk.node.site.config.name.as_str() => {
-            reply(question.answer(desk.node.clone()).await)
+            reply(question.answer(desk.node.clone(), Caller::local()).await)
         }
         (Ok(_), Some(_)) => refuse(&Problem::new(
             "WRONG_DEPLOYMENT",
@@ -171,7 +183,9 @@ fn status_of(problem: &Problem) -> StatusCode {
         "TOKEN_REQUIRED" | "SIGNATURE_MISSING" | "SIGNATURE_INVALID" | "SIGNATURE_STALE" => {
             StatusCode::UNAUTHORIZED
         }
-        "FORBIDDEN" | "INBOUND_OFF" => StatusCode::FORBIDDEN,
+        "FORBIDDEN" | "INBOUND_OFF" | "SECOND_PERSON_REQUIRED" | "FIELD_NOT_CORRECTABLE" => {
+            StatusCode::FORBIDDEN
+        }
         "NOT_FOUND" => StatusCode::NOT_FOUND,
         "WEBHOOK_INCOMPLETE" | "EVENT_INCOMPLETE" => StatusCode::REQUEST_TIMEOUT,
         "WEBHOOK_TOO_LARGE" | "EVENT_TOO_LARGE" => StatusCode::PAYLOAD_TOO_LARGE,

@@ -10,7 +10,7 @@ use futures_util::{StreamExt, stream::FuturesUnordered};
 use super::Desk;
 use crate::{
     model::Problem,
-    runtime::desk::{Fate, Question, Submit},
+    runtime::desk::{Caller, Fate, Question, Submit},
 };
 
 /// Enough for a reload or a hand-over, so that senders seldom notice one.
@@ -37,7 +37,7 @@ impl Desk {
     }
 
     async fn ask_owner(&self, question: &Submit, troubles: &mut Vec<String>) -> Option<Vec<Fate>> {
-        match question.clone().answer(self.node.clone()).await {
+        match question.clone().answer(self.node.clone(), Caller::local()).await {
             Ok(answer) if answer.fates.is_some() => return answer.fates,
             Ok(answer) => troubles.extend(answer.unreachable),
             Err(problem) => troubles.push(problem.to_string()),

@@ -11,7 +11,9 @@ use clap::{Parser, Subcommand};
 
 use crate::config::Config;
 
+mod audit;
 mod backfill;
+mod bulk;
 mod check;
 mod decide;
 mod decode;
@@ -20,6 +22,7 @@ mod drill;
 mod init;
 mod list;
 mod moving;
+mod pause;
 mod preview;
 mod reach;
 mod repair;
@@ -58,8 +61,16 @@ enum Command {
     Show(show::Args),
     /// Decide about a held operation
     Resolve(decide::ResolveArgs),
+    /// Do one action to many operations. Previews first
+    Bulk(bulk::BulkArgs),
+    /// After a config fix, read held records and render rejected operations again. Previews first
+    Replay(bulk::ReplayArgs),
+    /// Pause a target, a workflow or a topic
+    Pause(pause::Args),
     /// Resume paused shards, targets and workflows
-    Resume(decide::ResumeArgs),
+    Resume(pause::Args),
+    /// Export what happened, and who decided what
+    Audit(audit::Args),
     /// Run one new workflow on past events. Previews first
     Backfill(backfill::Args),
     /// Get a stopped shard going again. Previews first
@@ -127,7 +138,11 @@ fn dispatch(command: Command) -> Result<(), Failure> {
         Command::List(args) => block_on(list::run(args)),
         Command::Show(args) => block_on(show::run(args)),
         Command::Resolve(args) => block_on(decide::resolve(args)),
-        Command::Resume(args) => block_on(decide::resume(args)),
+        Command::Bulk(args) => block_on(bulk::bulk(args)),
+        Command::Replay(args) => block_on(bulk::replay(args)),
+        Command::Pause(args) => block_on(pause::pause(args)),
+        Command::Resume(args) => block_on(pause::resume(args)),
+        Command::Audit(args) => block_on(audit::run(args)),
         Command::Repair(args) => block_on(repair::repair(args)),
         Command::Erase(args) => block_on(repair::erase(args)),
         Command::Import(args) => block_on(moving::import(args)),

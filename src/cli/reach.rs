@@ -10,7 +10,7 @@ use crate::{
     model::{Fault, Problem, ShardId},
     runtime::{
         DataLock, Locking, Mode, Node, Site, blocking,
-        desk::{Answer, Question, Resolve, Resolved, StatusQuery},
+        desk::{Answer, Caller, Question, Resolve, Resolved, StatusQuery},
         local_url,
     },
     source::member_address,
@@ -116,7 +116,7 @@ impl Reached {
         match self {
             Self::Instance(client, url) => client.ask(url, &question).await,
             Self::Data(desk, behind) => {
-                let mut answer = desk.ask(question).await?;
+                let mut answer = desk.ask(question, &Caller::local()).await?;
                 let of = |shard: &Option<ShardId>| {
                     shard.as_ref().map_or("the ledger".to_owned(), ToString::to_string)
                 };
@@ -131,7 +131,7 @@ impl Reached {
     pub async fn resolve(&self, question: Resolve) -> Result<Resolved, Problem> {
         match self {
             Self::Instance(client, url) => question.operation_key().and(client.ask(url, &question).await),
-            Self::Data(desk, _) => desk.resolve(question).await,
+            Self::Data(desk, _) => desk.resolve(question, &Caller::local()).await,
         }
     }
 }

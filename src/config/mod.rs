@@ -2,12 +2,16 @@
 //!
 //! No error made here quotes a value or a line of the file, since either may be a secret.
 
+mod api;
 mod environment;
 mod error;
 mod field;
 mod headers;
 mod inventory;
 mod kafka;
+mod mask;
+mod notices;
+mod oversight;
 mod reload;
 mod rules;
 mod secret;
@@ -34,8 +38,8 @@ use std::{
 #[cfg(fuzzing)]
 pub use self::yaml::text_of;
 pub use self::{
-    error::ConfigError, inventory::*, kafka::*, reload::Written, secret::*, target::*, webhook_events::*,
-    webhooks::*, workflow::*,
+    api::*, error::ConfigError, inventory::*, kafka::*, mask::*, notices::*, oversight::*, reload::Written,
+    secret::*, target::*, webhook_events::*, webhooks::*, workflow::*,
 };
 use crate::model::{DecodeRules, Shape};
 
@@ -54,8 +58,9 @@ pub struct Config {
     pub listen: SocketAddr,
     /// The base URL at which other instances reach this one.
     pub advertise: Option<String>,
-    /// `api: { token: ... }`
-    pub api_token: Option<Secret>,
+    pub api: Api,
+    pub mask: Mask,
+    pub notices: Notices,
     pub journal: JournalKind,
     pub kafka: Option<Kafka>,
     /// Whether it takes inbound events. Default: without Kafka, or with an endpoint that has `events`.

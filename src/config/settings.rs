@@ -7,7 +7,8 @@ use std::{
 };
 
 use super::{
-    Config, Expired, JournalKind, Kafka, Limits, Log, Retention, Secret, Target, Webhooks, Written,
+    Api, Config, Expired, JournalKind, Kafka, Limits, Log, Mask, Notices, Retention, Target, Webhooks,
+    Written,
     error::Mistake,
     field::{Field, Section},
     target::read_url,
@@ -16,12 +17,14 @@ use super::{
 };
 use crate::model::{self, DecodeRules, Shape};
 
-const KEYS: [&str; 16] = [
+const KEYS: [&str; 18] = [
     "name",
     "data_dir",
     "listen",
     "advertise",
     "api",
+    "mask",
+    "notices",
     "journal",
     "kafka",
     "inbound",
@@ -45,17 +48,20 @@ pub fn read(root: &Field) -> Result<Config, Mistake> {
     let targets = read_targets(&top.required("targets")?)?;
     let limits = top.section("limits", &["record", "json_depth", "response", "parked"])?;
     let longest_timeout = targets.iter().map(|target| target.timeout).max().unwrap_or_default();
+    let workflows = read_workflows(&top.required("workflows")?, &targets, &webhooks)?;
     Ok(Config {
         name,
         data_dir: top.optional("data_dir", Field::file_path)?.unwrap_or_else(|| root.beside_config("./data")),
         listen: top.optional("listen", read_listen)?.unwrap_or((Ipv4Addr::LOCALHOST, 8686).into()),
         advertise: top.optional("advertise", read_advertise)?,
-        api_token: top.section("api", &["token"])?.optional("token", Secret::read)?,
+        api: Api::read(&top, &workflows)?,
+        mask: Mask::read(&top)?,
+        notices: Notices::read(&top, &targets)?,
         journal: read_journal(&top, kafka.is_some())?,
         kafka,
         inbound,
         decode: read_decode(&top, &limits)?,
-        workflows: read_workflows(&top.required("workflows")?, &targets, &webhooks)?,
+        workflows,
         targets,
         webhooks,
         retention: read_retention(&top)?,

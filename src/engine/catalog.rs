@@ -16,6 +16,7 @@ const SHARED_GROUP: u64 = 0;
 
 pub struct Catalog {
     config: Arc<Config>,
+    environment: fn(&str) -> Option<String>,
     plans: BTreeMap<Version, Result<Plan, Problem>>,
     /// The `id` of every version, in use or not.
     ids: BTreeMap<Version, String>,
@@ -69,7 +70,13 @@ impl Catalog {
         let journaled =
             state.definitions.workflows.iter().filter_map(|(it, text)| Some((*it, Workflow::id_in(text)?)));
         let ids = journaled.chain(config.workflows.iter().map(|it| (it.version(), it.id.clone()))).collect();
-        Self { config: config.clone(), ids, plans, groups: groups.into_iter().collect() }
+        Self {
+            config: config.clone(),
+            environment: setup.environment,
+            ids,
+            plans,
+            groups: groups.into_iter().collect(),
+        }
     }
 
     /// The entries that bring the journal up to today's config.
@@ -94,9 +101,30 @@ impl Catalog {
         Some(today.version()).filter(|today| *today != version)
     }
 
+    pub fn workflow(&self, version: Version) -> Result<&Arc<Workflow>, Problem> {
+        let plan = self.plans.get(&version).ok_or_else(definition_missing)?;
+        plan.as_ref().map(|plan| &plan.workflow).map_err(Problem::clone)
+    }
+
+    pub fn id_of(&self, operation: &Operation) -> Option<&str> {
+        self.ids.get(&operation.workflow?).map(String::as_str)
+    }
+
+    /// The same workflow, for operations whose fields are corrected. It may be new to the journal.
+    pub fn for_corrected_fields(&mut self, version: Version) -> Result<Arc<Workflow>, Problem> {
+        let text = self.workflow(version)?.definition_for_corrected_fields();
+        let marked = Version::of(&text);
+        if !self.plans.contains_key(&marked) {
+            let workflow = Arc::new(Workflow::from_definition(&text, &self.environment)?);
+            self.ids.insert(marked, workflow.id.clone());
+            self.plans.insert(marked, Ok(Plan::new(workflow, &self.config)));
+        }
+        self.workflow(marked).cloned()
+    }
+
     /// Whether the operation is of any version of that workflow.
     pub fn is_of(&self, operation: &Operation, workflow: &Workflow) -> bool {
-        operation.workflow.and_then(|version| self.ids.get(&version)).is_some_and(|id| *id == workflow.id)
+        self.id_of(operation) == Some(&workflow.id)
     }
 
     pub fn route(&self, operation: &Operation) -> Result<&Arc<Route>, Problem> {

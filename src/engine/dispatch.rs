@@ -3,9 +3,10 @@
 use std::collections::{BTreeMap, VecDeque};
 
 use super::{Engine, Route, Store, parking::record_missing};
-use crate::model::{Action, Fault, Finding, Operation, OperationState, Problem, Slot, Whereabouts};
+use crate::model::{Fault, Finding, Operation, OperationState, Problem, Slot, Whereabouts};
 
 pub const CONFIRMATION_OVERDUE: &str = "CONFIRMATION_OVERDUE";
+pub const LOOKUP_FAILED: &str = "LOOKUP_FAILED";
 
 enum Need {
     /// With the target whose permit it takes.
@@ -243,10 +244,9 @@ impl<S: Store> Engine<S> {
 
 /// The look before the first send is over, or a person has said to go without it.
 fn is_cleared_to_send(operation: &Operation) -> bool {
-    let overruled =
-        |at_ms| operation.decisions.last().is_some_and(|it| it.action == Action::Retry && it.at_ms >= at_ms);
     !operation.attempts.is_empty()
-        || operation.fresh_look().is_some_and(|look| look.finding == Finding::Absent || overruled(look.at_ms))
+        || operation.overrules(LOOKUP_FAILED)
+        || operation.fresh_look().is_some_and(|look| look.finding == Finding::Absent)
 }
 
 fn lookup_failed(cause: Option<&str>) -> Problem {
@@ -255,5 +255,5 @@ fn lookup_failed(cause: Option<&str>) -> Problem {
          sent. Look at the target, then confirm, or retry to send it.",
         cause.unwrap_or("no answer")
     );
-    Problem::new("LOOKUP_FAILED", message)
+    Problem::new(LOOKUP_FAILED, message)
 }

@@ -25,7 +25,8 @@ impl<S: Store> Engine<S> {
     pub fn wants_record(&self) -> bool {
         // Events that are already begun must get their bytes back, whatever else is full.
         let owed = self.awaits_copies || self.state.pins().within(self.next_offset..).next().is_some();
-        let open = self.state.facts.course.paused.is_none() && !self.is_at_parking_cap();
+        let open =
+            self.state.facts.course.paused.is_none() && !self.is_at_parking_cap() && !self.is_shard_paused();
         !self.draining && !self.is_backed_up() && (owed || open && self.window_has_room())
     }
 
@@ -53,9 +54,12 @@ impl<S: Store> Engine<S> {
         self.last_record = Some(record.clone());
         match reading {
             Reading::Skip(reason) => count_by_name(&mut tally.skipped, reason, 1),
-            Reading::Duplicate(lacks_record) => {
+            Reading::Duplicate { of, is_awaited } => {
                 tally.duplicates += 1;
-                lacks_record.inspect(|number| self.restore_record(*number, &record));
+                self.outbox.next.copies.push(of);
+                if is_awaited {
+                    self.restore_record(of, &record);
+                }
             }
             Reading::New(mut begun) => {
                 self.awaits_copies = false;
@@ -77,8 +81,8 @@ impl<S: Store> Engine<S> {
                 let number = self.begin(begun, record);
                 return Ok(Some(self.event(number)).filter(|event| event.is_finished()).cloned());
             }
-            Reading::Duplicate(Some(lacks_record)) => self.restore_record(lacks_record, &record),
-            Reading::Duplicate(None) | Reading::Skip(_) => {}
+            Reading::Duplicate { of, is_awaited: true } => self.restore_record(of, &record),
+            Reading::Duplicate { .. } | Reading::Skip(_) => {}
         }
         Ok(None)
     }
@@ -97,7 +101,8 @@ impl<S: Store> Engine<S> {
         if tally.records > 0 || self.next_offset > self.state.facts.read {
             let last = self.last_record.take().filter(|_| self.source_can_be_read_again());
             let last_record = last.map(|it| (it.offset, record_digest(&it))).or(self.state.facts.last_record);
-            self.emit(Entry::Read { next_offset: self.next_offset, tally, last_record });
+            let copies = Some(std::mem::take(&mut self.outbox.next.copies)).filter(|it| !it.is_empty());
+            self.emit(Entry::Read { next_offset: self.next_offset, tally, last_record, copies });
         }
     }
 

@@ -65,7 +65,7 @@ impl<S: Store> Engine<S> {
 
     /// Says whether a call came of it.
     pub(super) fn ask(&mut self, slot: Slot) -> Result<bool, Fault> {
-        let event = self.event_of(slot.event)?;
+        let event = self.event_of(slot)?;
         let operation = self.operation(slot);
         let route = self.catalog.known_route(operation).expect("it has an inquiry").clone();
         let inquiry = route.inquiry.as_ref().expect("it has an inquiry");
@@ -123,14 +123,18 @@ impl<S: Store> Engine<S> {
         let (slot, route) = (call.slot, &call.route);
         self.looking.remove(&slot);
         // A webhook or a person may have come first.
+        let is_asked_for = self.reconciling.contains(&slot) && self.can_reconcile(slot);
         let is_open = self.state.operation(slot).is_some_and(|it| {
             it.key == call.key
                 && it.fresh_confirmation().is_none()
-                && (it.state.is_sendable() || it.state == OperationState::Held && it.doubt.is_some())
+                && (it.state.is_sendable()
+                    || is_asked_for
+                    || it.state == OperationState::Held && it.doubt.is_some())
         });
         let (Some(reply), Some(question), Some(inquiry), true) =
             (reply, &call.question, &route.inquiry, is_open)
         else {
+            self.reconciling.remove(&slot);
             return self.review(slot.event);
         };
         let (lookup, timing) = (inquiry.lookup(), inquiry.lookup().timing);
@@ -176,9 +180,11 @@ impl<S: Store> Engine<S> {
     /// Says whether a call came of it.
     pub(super) fn recheck(&mut self, slot: Slot) -> Result<bool, Fault> {
         self.looking.remove(&slot);
-        if self.recheck_timing(slot).is_some() {
+        if self.recheck_timing(slot).is_some() || self.reconciling.contains(&slot) && self.can_reconcile(slot)
+        {
             return self.ask(slot);
         }
+        self.reconciling.remove(&slot);
         self.review(slot.event);
         Ok(false)
     }
@@ -245,11 +251,13 @@ impl<S: Store> Engine<S> {
         let Weighed { finding, details, cause, .. } = result;
         let stays_held = was == OperationState::Held && finding == Finding::CannotTell;
         // Or a long queue of holds would fill the journal with the same answer.
-        if !(stays_held && before.is_some_and(|look| look.cause == cause)) {
+        let is_old_news = stays_held && before.is_some_and(|look| look.cause == cause);
+        if self.reconciling.contains(&slot) || !is_old_news {
             let look =
                 Look { finding, at_ms: self.now.wall_ms, attempt: operation.attempt_count(), spent, cause };
             self.emit(Entry::Look { slot, look, details, next });
         }
+        self.reconciling.remove(&slot);
         self.restart_timers(slot);
         if stays_held {
             self.rechecks.set(slot, self.now.monotonic_ms + timing.recheck_ms);

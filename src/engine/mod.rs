@@ -10,28 +10,36 @@ mod catalog;
 mod chain;
 pub mod checks;
 mod confirmations;
+mod corrections;
 mod decide;
 mod dispatch;
+mod erasure;
 mod gate;
 mod handed_in;
 mod intake;
 mod lanes;
 mod lookups;
 mod memos;
+mod notes;
+pub mod notices;
 mod offsets;
 mod operation;
 mod outbox;
 mod pace;
 mod parking;
+mod pauses;
 mod policy;
 mod preconditions;
 mod reading;
 mod refusals;
 mod replay;
+mod rereading;
+mod resolution;
 mod route;
 mod runs;
 pub mod sabotage;
 mod schedule;
+mod seconds;
 mod state;
 mod store;
 mod timers;
@@ -46,26 +54,30 @@ use std::{
 pub use breaker::{Breaker, Observation};
 pub use calls::{Call, Returned};
 use catalog::Catalog;
-pub use decide::{Resolution, Subject};
 use dispatch::{Bench, Queue};
+pub use erasure::Subject;
 use foldhash::HashMap;
 pub use gate::Gate;
 pub use handed_in::{Backfill, Submitted};
 use lanes::Lanes;
+pub use notes::Advice;
 use offsets::Pins;
 use outbox::Outbox;
 pub use outbox::{Cause, Durable, Notice, Write};
 use parking::InHand;
 pub use policy::reserve_ms;
+pub use refusals::{fitting_verbs, is_doubtful};
 pub use replay::{Replay, first_record};
+pub use resolution::{Answer, Decided, Resolution, Verb, Wish};
 pub use route::Route;
 use sabotage::Sabotage;
+pub use seconds::needs_second;
 pub use state::State;
 pub use store::{Checkpoint, Receipt, Store};
 use timers::Timers;
 
 use crate::{
-    config::Config,
+    config::{Config, Step, Workflow},
     model::{Cursor, Entry, EventState, Operation, OperationKey, Record, ShardId, Slot, Whereabouts},
 };
 
@@ -129,6 +141,8 @@ pub struct Engine<S> {
     landings: Timers,
     /// Operations with a lookup under way, which are not sent meanwhile.
     looking: BTreeSet<Slot>,
+    /// Those for which a person has asked.
+    reconciling: BTreeSet<Slot>,
     confirmable: HashMap<OperationKey, Slot>,
     to_vet: VecDeque<Slot>,
     vetted: BTreeSet<Slot>,
@@ -178,6 +192,7 @@ impl<S: Store> Engine<S> {
             rechecks: Timers::default(),
             landings: Timers::default(),
             looking: BTreeSet::new(),
+            reconciling: BTreeSet::new(),
             confirmable: HashMap::default(),
             to_vet: VecDeque::new(),
             vetted: BTreeSet::new(),
@@ -207,6 +222,15 @@ impl<S: Store> Engine<S> {
 
     pub fn state(&self) -> &State {
         &self.state
+    }
+
+    /// The version that it runs under.
+    pub fn workflow_of(&self, operation: &Operation) -> Option<&Arc<Workflow>> {
+        self.catalog.workflow(operation.workflow?).ok()
+    }
+
+    pub fn step_of(&self, operation: &Operation) -> Option<&Arc<Step>> {
+        self.workflow_of(operation)?.step_of(operation)
     }
 
     pub fn cursor(&self) -> &Cursor {

@@ -159,9 +159,13 @@ pub fn record_decision(operation: &mut Operation, decision: Decision) {
         operation.decisions.remove(1);
     }
     operation.decisions.push(decision);
+    operation.case.iter_mut().for_each(|case| case.request = None);
 }
 
 pub fn erase(operation: &mut Operation) {
     operation.parked_request = None;
+    if let Some(case) = &mut operation.case {
+        (case.fields, case.request, case.advice) = Default::default();
+    }
     operation.attempts.iter_mut().for_each(|attempt| attempt.excerpt = None);
 }

@@ -91,6 +91,8 @@ pub(super) struct Batch {
     /// Kept until their outcomes are durable, for the next epoch if this one ends first.
     pub returned: Vec<Returned>,
     pub permits: Durable,
+    /// The events of which duplicates have been read.
+    pub copies: Vec<u64>,
 }
 
 pub(super) struct Outbox {

@@ -3,7 +3,7 @@
 
 use std::{ops::Range, sync::Arc};
 
-use super::{Engine, Route, Store};
+use super::{Engine, Route, Store, corrections::correction_lost};
 use crate::{
     decode::decode,
     model::{
@@ -51,7 +51,10 @@ impl<S: Store> Engine<S> {
     /// Parks the runs of stalled targets and paused workflows if they keep other work from being read.
     pub fn make_room(&mut self, is_stalled: impl Fn(usize) -> bool) {
         let is_blocked = |route: &Arc<Route>| {
-            is_stalled(route.target) || route.check_target.is_some_and(&is_stalled) || self.is_paused(route)
+            is_stalled(route.target)
+                || route.check_target.is_some_and(&is_stalled)
+                || self.is_paused(route)
+                || self.is_withheld(route)
         };
         // A full window is the normal state under a backlog, so it must not cost a scan.
         let some_blocked = || self.catalog.routes().any(is_blocked);
@@ -153,7 +156,7 @@ impl<S: Store> Engine<S> {
                 } else {
                     OperationState::Pending
                 };
-                self.emit(Entry::Move { slot, next: Next::state(state) });
+                self.emit(Entry::Move { slot, next: Next::state(state), note: None });
             }
         }
         // Last, since a write cut short after it would leave a hold that no further copy lifts.
@@ -196,7 +199,7 @@ impl<S: Store> Engine<S> {
         {
             return Ok(Ok(Arc::new(request)));
         }
-        Ok(self.event_of(slot.event)?.and_then(|event| {
+        Ok(self.event_of(slot)?.and_then(|event| {
             let (operation, place) = (self.operation(slot), usize::from(slot.operation));
             let route = self.catalog.route(operation)?;
             let earlier = route.definition.earlier(self.event(slot.event), place);
@@ -204,8 +207,16 @@ impl<S: Store> Engine<S> {
         }))
     }
 
-    /// The event as templates see it, read again from its record.
-    pub(super) fn event_of(&mut self, number: u64) -> Result<Result<Event, Problem>, Fault> {
+    /// The event as the operation's templates see it.
+    pub(super) fn event_of(&mut self, slot: Slot) -> Result<Result<Event, Problem>, Fault> {
+        let (event, fields) = (self.event_as_read(slot.event)?, self.fields_of(slot)?);
+        Ok(event.and_then(|event| match fields? {
+            Some(fields) => fields.apply(&event).map_err(|_| correction_lost()),
+            None => Ok(event),
+        }))
+    }
+
+    pub(super) fn event_as_read(&mut self, number: u64) -> Result<Result<Event, Problem>, Fault> {
         Ok(self.record_of(number)?.and_then(|record| {
             self.same_event(number, &record).ok_or_else(|| {
                 let why = "its record now reads as another event than it did. Put the `decode` settings back, then retry.";

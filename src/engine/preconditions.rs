@@ -58,7 +58,7 @@ impl<S: Store> Engine<S> {
 
     /// Says whether a call came of it.
     pub(super) fn check(&mut self, slot: Slot) -> Result<bool, Fault> {
-        let event = self.event_of(slot.event)?;
+        let event = self.event_of(slot)?;
         let operation = self.operation(slot);
         let route = self.catalog.known_route(operation).expect("it has a precondition").clone();
         let (precondition, target) =

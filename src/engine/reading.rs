@@ -16,8 +16,11 @@ const KIND_CHARS: usize = 128;
 
 pub enum Reading {
     Skip(&'static str),
-    /// With the number of the open event that has been waiting for a copy of its record.
-    Duplicate(Option<u64>),
+    /// Of the event with this number, which may be open and waiting for a copy of its record.
+    Duplicate {
+        of: u64,
+        is_awaited: bool,
+    },
     New(Begun),
 }
 
@@ -83,8 +86,9 @@ impl<S: Store> Engine<S> {
         let place = if state.id.is_none() { record.offset } else { 0 };
         state.digest = Some(Digest::of_fields([&record_digest(record).0[..], &place.to_be_bytes()]));
         let known = self.known(&state, occasion)?;
-        if known.iter().any(|other| other.digest.is_none() || other.digest == state.digest) {
-            return Ok(Reading::Duplicate(None));
+        if let Some(first) = known.iter().find(|other| other.digest.is_none() || other.digest == state.digest)
+        {
+            return Ok(Reading::Duplicate { of: first.number, is_awaited: false });
         }
         let standing = if known.is_empty() { Standing::Invalid } else { Standing::Conflict };
         Ok(self.case(state, standing, invalid.problem))
@@ -120,8 +124,8 @@ impl<S: Store> Engine<S> {
             return self.begin_runs(state, record, event, generation, |_| true);
         }
         if let Some(first) = copy_of {
-            let lacks_record = first.record == Whereabouts::Gone && !first.is_finished();
-            return Ok(Reading::Duplicate(lacks_record.then_some(first.number)));
+            let is_awaited = first.record == Whereabouts::Gone && !first.is_finished();
+            return Ok(Reading::Duplicate { of: first.number, is_awaited });
         }
         let unreadable = |other: &EventState| other.standing == Standing::Invalid && !other.is_finished();
         let replaces = match known.as_slice() {

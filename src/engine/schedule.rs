@@ -46,6 +46,7 @@ impl<S: Store> Engine<S> {
                 || Sabotage::UndoWithoutWaiting.is_on() && operation.undoes.is_some())
             && self.has_bytes(slot.event)
             && !self.looking.contains(&slot)
+            && !self.is_operation_withheld(operation)
     }
 
     /// False while its record has yet to be read again.

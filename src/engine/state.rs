@@ -12,6 +12,7 @@ use crate::model::{
 
 /// What a parked event costs besides its bodies, so that the cap bounds memory too.
 const PARKED_OVERHEAD_BYTES: u64 = 1024;
+const COPIES_PER_RECEIPT: usize = 16;
 const ACTS_KEPT: usize = 50;
 
 #[derive(Default)]
@@ -33,6 +34,7 @@ struct Unsaved {
     receipts: Vec<Receipt>,
     unpinned: BTreeSet<u64>,
     definitions: bool,
+    copies: Vec<(u32, u64)>,
 }
 
 /// What an event adds to the shard's indexes.
@@ -74,6 +76,14 @@ impl State {
         self.events.values().map(|event| &**event).filter(|event| !event.is_finished())
     }
 
+    /// In source order.
+    pub fn held(&self) -> impl Iterator<Item = Slot> {
+        self.events.values().flat_map(|event| {
+            let held = (0..).zip(&event.operations).filter(|(_, it)| it.state == OperationState::Held);
+            held.map(|(operation, _)| Slot { event: event.number, operation })
+        })
+    }
+
     pub fn events_in_memory(&self) -> usize {
         self.events.len()
     }
@@ -97,7 +107,8 @@ impl State {
     }
 
     pub fn unsaved_receipts(&self) -> usize {
-        self.unsaved.receipts.len()
+        // Counted in, so that a long run of duplicates comes to a checkpoint too.
+        self.unsaved.receipts.len() + self.unsaved.copies.len() / COPIES_PER_RECEIPT
     }
 
     pub fn apply(&mut self, entry: Entry) -> Result<(), Fault> {
@@ -152,7 +163,10 @@ impl State {
                     next.into_iter().for_each(|next| operation::go(it, next));
                 })?
             }
-            Entry::Move { slot, next } => self.change_operation(slot, |it, _| operation::go(it, next))?,
+            Entry::Move { slot, next, note } => self.change_operation(slot, |it, _| {
+                operation::go(it, next);
+                note.into_iter().for_each(|note| it.case_mut().add(*note));
+            })?,
             Entry::Decide { slot, decision, .. } if decision.action == Action::Correct => {
                 self.change_run(slot, |event, place, _| {
                     operation::record_decision(&mut event.operations[place], decision);
@@ -183,7 +197,9 @@ impl State {
                 }
             })?,
             Entry::Rebind { from, to } => self.rebind(from, to)?,
-            Entry::Read { next_offset, tally, last_record } => {
+            Entry::Read { next_offset, tally, last_record, copies } => {
+                let segment = self.facts.segment;
+                self.unsaved.copies.extend(copies.into_iter().flatten().map(|number| (segment, number)));
                 self.facts.read = next_offset;
                 self.facts.last_record = last_record;
                 self.facts.totals.tally.add(&tally);
@@ -206,7 +222,7 @@ impl State {
 
     /// What the ledger needs in order to hold this state. Once it has it, call [`Self::saved`].
     pub fn checkpoint(&mut self) -> Checkpoint {
-        let Unsaved { receipts, unpinned, definitions } = std::mem::take(&mut self.unsaved);
+        let Unsaved { receipts, unpinned, definitions, copies } = std::mem::take(&mut self.unsaved);
         let stored = |number: u64| {
             self.event(number).filter(|event| event.pin().is_none() && !event.is_finished()).map(to_cbor)
         };
@@ -216,6 +232,7 @@ impl State {
             pinned: self.pins.within(..).filter_map(|(_, number)| self.event(number)).map(to_cbor).collect(),
             unpinned: unpinned.into_iter().map(|number| (number, stored(number))).collect(),
             receipts,
+            copies,
             position: self.position(),
         }
     }
@@ -273,7 +290,9 @@ impl State {
         Ok(())
     }
 
-    fn insert(&mut self, event: Box<EventState>) {
+    fn insert(&mut self, mut event: Box<EventState>) {
+        let at_ms = event.at_ms;
+        event.operations.iter_mut().for_each(|operation| operation.keep_case(operation.state, at_ms));
         let (number, fingerprint) = (event.number, event.fingerprint());
         self.facts.next_number = self.facts.next_number.max(number + 1);
         self.index.insert_unique(fingerprint, (fingerprint, number), |entry| entry.0);
@@ -335,7 +354,7 @@ impl State {
     ) -> Result<(), Fault> {
         let (place, mut counts) =
             (usize::from(slot.operation), std::mem::take(&mut self.facts.totals.operations));
-        let mut exists = false;
+        let (mut exists, now_ms) = (false, self.facts.clock_ms);
         let changed = self.change(slot.event, |event, definitions| {
             exists = place < event.operations.len();
             if !exists {
@@ -344,11 +363,16 @@ impl State {
             for operation in &event.operations {
                 counts.entry(operation.state).and_modify(|count| *count = count.saturating_sub(1));
             }
+            let was = event.operations[place].state;
             edit(event, place, definitions);
             if event.operations.len() > 1 {
                 event.advance_run(place);
             }
-            event.operations.iter().for_each(|operation| *counts.entry(operation.state).or_default() += 1);
+            for (other, operation) in event.operations.iter_mut().enumerate() {
+                // Of the others, only one that is still held can be sure that it has not moved.
+                operation.keep_case(if other == place { was } else { OperationState::Held }, now_ms);
+                *counts.entry(operation.state).or_default() += 1;
+            }
         });
         self.facts.totals.operations = counts;
         changed?;
@@ -370,7 +394,10 @@ fn check_numbers(entry: &Entry) -> Result<(), Fault> {
         }
         Entry::Park { record: Whereabouts::Parked(body), .. } | Entry::ParkRequest { body, .. } => body.size,
         Entry::Outcome { outcome, .. } => outcome.excerpt.map_or(0, |body| body.size),
-        Entry::Read { tally, .. } => of_tally(tally),
+        Entry::Move { note: Some(note), .. } => note.body.map_or(0, |body| body.size),
+        Entry::Read { tally, copies, .. } => {
+            copies.iter().flatten().fold(of_tally(tally), |all, it| all | it)
+        }
         Entry::Base(facts) => {
             let Totals { tally, events, conflicts, invalid, attempts, unmatched, operations } = &facts.totals;
             let counts =

@@ -28,6 +28,8 @@ pub struct Checkpoint {
     /// The other open events that have changed, by number. `None` removes one.
     pub unpinned: Vec<(u64, Option<Vec<u8>>)>,
     pub receipts: Vec<Receipt>,
+    /// For each duplicate seen: the segment, and the number of the event that it repeats.
+    pub copies: Vec<(u32, u64)>,
     /// The source offset to commit once this is stored.
     pub position: i64,
 }

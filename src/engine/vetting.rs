@@ -55,7 +55,7 @@ impl<S: Store> Engine<S> {
 
     fn vet(&mut self, slot: Slot) -> Result<(), Fault> {
         let route = self.catalog.known_route(self.operation(slot)).expect("it needs vetting").clone();
-        let next = match self.event_of(slot.event)? {
+        let next = match self.event_of(slot)? {
             Err(problem) => Some(Next::held(problem)),
             Ok(event) => match self.lateness(slot, &route, &event)? {
                 None => self.condition(slot, &route, &event),
@@ -148,7 +148,7 @@ impl<S: Store> Engine<S> {
     }
 
     pub(super) fn move_on(&mut self, slot: Slot, next: Next) {
-        self.emit(Entry::Move { slot, next });
+        self.emit(Entry::Move { slot, next, note: None });
         self.restart_timers(slot);
         self.notice(slot, Cause::Other);
     }

@@ -11,6 +11,8 @@ const LEDGER_VERSION: u8 = 1;
 #[derive(Clone, Copy)]
 #[repr(u8)]
 pub enum Kind {
+    /// How many duplicates of some neighbouring events were seen in one segment.
+    Copies = b'c',
     Definitions = b'd',
     Head = b'h',
     /// Open events that pin their offsets, a few dozen to a value.
@@ -22,7 +24,8 @@ pub enum Kind {
 }
 
 impl Kind {
-    pub const ALL: [Self; 5] = [Self::Head, Self::Definitions, Self::Pinned, Self::Open, Self::Page];
+    pub const ALL: [Self; 6] =
+        [Self::Head, Self::Copies, Self::Definitions, Self::Pinned, Self::Open, Self::Page];
 
     pub fn prefix(self, shard: &str) -> Vec<u8> {
         [&[self as u8], shard.as_bytes(), &[0]].concat()

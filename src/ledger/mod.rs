@@ -1,6 +1,7 @@
 //! The sled store that answers "have I seen this event?". It is an index of the journal and never
 //! the truth: whatever is wrong with it, it is thrown away and built again.
 
+mod copies;
 mod format;
 mod shard;
 #[cfg(test)]

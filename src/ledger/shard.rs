@@ -97,6 +97,7 @@ impl ShardLedger {
         let (shard, mut batch) = (self.view.shard.clone(), sled::Batch::default());
         self.add_receipts(&checkpoint.receipts, &mut batch);
         self.forget(checkpoint.facts.first_segment, &mut batch);
+        self.view.count_copies(&checkpoint.copies, checkpoint.facts.first_segment, &mut batch)?;
         self.replace_pinned(&checkpoint.pinned, &mut batch);
         for (number, event) in &checkpoint.unpinned {
             let key = Kind::Open.key(&shard, *number);

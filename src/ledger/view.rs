@@ -1,6 +1,8 @@
 //! Reading one shard's part of the ledger, with no index. Safe beside its owner, who may move on
 //! between two reads.
 
+use std::collections::BTreeMap;
+
 use super::{
     fault,
     format::{self, Head, Kind},
@@ -39,17 +41,47 @@ impl View {
 
     /// In source order.
     pub fn open_events(&self) -> Result<Vec<EventState>, Fault> {
-        let mut events: Vec<EventState> = Vec::new();
-        self.scan(Kind::Pinned, |_, page| {
-            format::page_receipts(page)
-                .try_for_each(|(_, event)| format::decode(event).map(|event| events.push(event)))
+        let mut events = Vec::new();
+        self.each_open_from(0, |event| {
+            events.push(event);
+            Ok(true)
         })?;
-        self.scan(Kind::Open, |_, event| format::decode(event).map(|event| events.push(event)))?;
-        // An event parked between the two scans is in both, and the later reading is the newer.
-        events.reverse();
-        events.sort_by_key(|event| event.number);
-        events.dedup_by_key(|event| event.number);
         Ok(events)
+    }
+
+    /// In source order from this number on, for as long as `each` says true.
+    pub fn each_open_from(
+        &self,
+        first: u64,
+        mut each: impl FnMut(EventState) -> Result<bool, Fault>,
+    ) -> Result<(), Fault> {
+        let mut pinned: BTreeMap<u64, EventState> = BTreeMap::new();
+        self.scan(Kind::Pinned, |_, page| {
+            format::page_receipts(page).try_for_each(|(_, bytes)| {
+                format::decode(bytes).map(|event: EventState| drop(pinned.insert(event.number, event)))
+            })
+        })?;
+        let mut pinned = pinned.split_off(&first).into_values().peekable();
+        for found in
+            self.db.range(Kind::Open.key(&self.shard, first)..Kind::Open.key(&self.shard, u64::MAX)).values()
+        {
+            let parked: EventState = format::decode(format::unseal(&found.map_err(fault)?)?)?;
+            while let Some(earlier) = pinned.next_if(|it| it.number <= parked.number) {
+                // An event parked between the two scans is in both, and the later reading is the newer.
+                if earlier.number < parked.number && !each(earlier)? {
+                    return Ok(());
+                }
+            }
+            if !each(parked)? {
+                return Ok(());
+            }
+        }
+        for event in pinned {
+            if !each(event)? {
+                break;
+            }
+        }
+        Ok(())
     }
 
     /// Every receipt whose fingerprint and encoded bytes pass `wanted`, oldest first. One that a

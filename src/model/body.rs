@@ -107,3 +107,13 @@ pub fn excerpt_from_body(bytes: &[u8]) -> Option<Bytes> {
     let (version, _, _, excerpt): (u8, OperationKey, u32, ByteVec) = minicbor::decode(bytes).ok()?;
     (version == BODY_VERSION).then(|| owned(excerpt))
 }
+
+/// A text about one operation. It names it, so that no two events share one body.
+pub fn text_to_body(key: OperationKey, text: &str) -> Bytes {
+    to_cbor(&(BODY_VERSION, key, text)).into()
+}
+
+pub fn text_from_body(bytes: &[u8]) -> Option<String> {
+    let (version, _, text): (u8, OperationKey, String) = minicbor::decode(bytes).ok()?;
+    (version == BODY_VERSION).then_some(text)
+}

@@ -24,9 +24,38 @@ pub struct Decision {
     pub outputs: Option<Vec<(String, String)>>,
     #[n(7)]
     pub replaced: Option<Vec<(String, String)>>,
+    #[n(8)]
+    pub seconder: Option<Box<Seconder>>,
+    /// `Some(true)` if the operation may have taken effect, and the person knew.
+    #[n(9)]
+    pub accepted_risk: Option<bool>,
+    #[n(10)]
+    pub in_bulk: Option<bool>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Encode, Decode, serde::Serialize, serde::Deserialize)]
+/// The second person, where a workflow wants one.
+#[derive(
+    Clone, Debug, PartialEq, Encode, Decode, serde::Serialize, serde::Deserialize, schemars::JsonSchema,
+)]
+pub struct Seconder {
+    #[n(0)]
+    pub actor: String,
+    #[n(1)]
+    pub reason: String,
+}
+
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    Encode,
+    Decode,
+    serde::Serialize,
+    serde::Deserialize,
+    schemars::JsonSchema,
+)]
 #[cbor(index_only)]
 #[serde(rename_all = "snake_case")]
 pub enum Action {

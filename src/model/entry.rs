@@ -6,7 +6,7 @@ use minicbor::{Decode, Encode};
 
 use super::{
     Act, BodyRef, Budget, Caution, Confirmation, Course, Decision, Details, Digest, Doubt, EventState, Facts,
-    Look, OpenClaim, OperationState, Problem, Tally, Terms, Verdict, Version, Whereabouts,
+    Look, Note, OpenClaim, OperationState, Problem, Tally, Terms, Verdict, Version, Whereabouts,
 };
 
 /// Names an operation within its shard.
@@ -59,6 +59,9 @@ pub enum Entry {
         slot: Slot,
         #[n(1)]
         next: Next,
+        /// What a person or a model has to do with it. The operation may well stay where it is.
+        #[n(2)]
+        note: Option<Box<Note>>,
     },
     #[n(7)]
     Decide {
@@ -88,7 +91,8 @@ pub enum Entry {
         #[n(1)]
         body: BodyRef,
     },
-    /// A held record, read again, takes the place of what it was first taken for.
+    /// A held record, read again, takes the place of what it was first taken for. Or, under
+    /// the same number, an event has one of its operations corrected.
     #[n(11)]
     Replace {
         #[n(0)]
@@ -113,6 +117,9 @@ pub enum Entry {
         tally: Tally,
         #[n(2)]
         last_record: Option<(i64, Digest)>,
+        /// For each duplicate in the tally, the number of the event that it repeats.
+        #[n(3)]
+        copies: Option<Vec<u64>>,
     },
     #[n(14)]
     Course(#[n(0)] Box<Course>),

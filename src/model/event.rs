@@ -102,7 +102,16 @@ pub struct Invalid {
 
 /// Why something is held. It is journaled, so it names fields and settings but quotes no payload.
 #[derive(
-    Clone, Debug, PartialEq, Eq, Encode, Decode, serde::Serialize, serde::Deserialize, thiserror::Error,
+    Clone,
+    Debug,
+    PartialEq,
+    Eq,
+    Encode,
+    Decode,
+    serde::Serialize,
+    serde::Deserialize,
+    schemars::JsonSchema,
+    thiserror::Error,
 )]
 #[error("{code}: {message}")]
 pub struct Problem {

@@ -110,7 +110,8 @@ impl EventState {
         };
         let of_operations = self.operations.iter().flat_map(|operation| {
             let excerpts = operation.attempts.iter().filter_map(|attempt| attempt.excerpt);
-            operation.parked_request.into_iter().chain(excerpts)
+            let of_case = operation.case.iter().flat_map(|case| case.bodies());
+            operation.parked_request.into_iter().chain(excerpts).chain(of_case)
         });
         record.into_iter().chain(of_operations)
     }

@@ -4,7 +4,17 @@ use bytes::Bytes;
 use minicbor::{Decode, Encode};
 
 /// What a provider says of an effect, for its receipt.
-#[derive(Clone, Debug, Default, PartialEq, Encode, Decode, serde::Serialize, serde::Deserialize)]
+#[derive(
+    Clone,
+    Debug,
+    Default,
+    PartialEq,
+    Encode,
+    Decode,
+    serde::Serialize,
+    serde::Deserialize,
+    schemars::JsonSchema,
+)]
 pub struct Details {
     #[n(0)]
     pub provider_id: Option<String>,
@@ -78,8 +88,9 @@ pub struct Webhook {
 }
 
 /// A webhook as one step reads it, on its way to whichever shard has the operation.
-#[derive(Clone, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
+#[derive(Clone, Debug, PartialEq, serde::Serialize, serde::Deserialize, schemars::JsonSchema)]
 pub struct Report {
+    #[schemars(with = "String")]
     pub key: super::OperationKey,
     /// The IDs of the step that read it, since it may confirm no other.
     pub workflow: String,

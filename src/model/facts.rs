@@ -65,6 +65,71 @@ pub struct Course {
     /// Why this journal must not run: `migrate` is at work on it, or has moved it elsewhere.
     #[n(7)]
     pub closed: Option<Problem>,
+    #[n(8)]
+    pub pauses: Option<Vec<Pause>>,
+}
+
+/// A person's pause. It lasts until a person ends it.
+#[derive(Clone, Debug, PartialEq, Encode, Decode)]
+pub struct Pause {
+    #[n(0)]
+    pub scope: PauseScope,
+    /// The target's name, the workflow's `id`, or the shard.
+    #[n(1)]
+    pub name: String,
+    #[n(2)]
+    pub act: Act,
+}
+
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Encode,
+    Decode,
+    serde::Serialize,
+    serde::Deserialize,
+    schemars::JsonSchema,
+)]
+#[cbor(index_only)]
+#[serde(rename_all = "snake_case")]
+pub enum PauseScope {
+    #[n(0)]
+    Target,
+    #[n(1)]
+    Workflow,
+    #[n(2)]
+    Shard,
+}
+
+impl Pause {
+    pub fn problem(&self) -> Problem {
+        let (actor, scope, name) = (&self.act.actor, self.scope.name(), &self.name);
+        let message = format!(
+            "{actor} has paused the {scope} {name}. Its work waits, and nothing is lost. Run `oncebox resume`."
+        );
+        Problem::new("PAUSED", message)
+    }
+}
+
+impl PauseScope {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Target => "target",
+            Self::Workflow => "workflow",
+            Self::Shard => "shard",
+        }
+    }
+}
+
+impl Course {
+    pub fn pauses(&self) -> &[Pause] {
+        self.pauses.as_deref().unwrap_or_default()
+    }
 }
 
 /// What the deployment covered at its first start. It tells a new topic from an old one that a

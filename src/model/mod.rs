@@ -6,6 +6,7 @@
 
 mod body;
 mod call;
+mod case;
 mod decision;
 mod entry;
 mod event;
@@ -13,6 +14,7 @@ mod event_state;
 mod evidence;
 mod facts;
 mod fault;
+mod fields;
 mod frame;
 mod identity;
 mod operation;
@@ -22,6 +24,7 @@ pub mod tests;
 
 pub use body::*;
 pub use call::*;
+pub use case::*;
 pub use decision::*;
 pub use entry::*;
 pub use event::*;
@@ -29,6 +32,7 @@ pub use event_state::*;
 pub use evidence::*;
 pub use facts::*;
 pub use fault::*;
+pub use fields::*;
 pub use frame::*;
 pub use identity::*;
 pub use operation::*;

@@ -3,7 +3,8 @@
 use minicbor::{Decode, Encode};
 
 use super::{
-    BodyRef, Caution, Confirmation, Decision, Digest, Finding, Look, OperationKey, Problem, Verdict, Version,
+    BodyRef, Case, Caution, Confirmation, Decision, Digest, Finding, Look, OperationKey, Problem, Verdict,
+    Version,
 };
 
 /// One step of one run. A held conflict or invalid record has one too, with no workflow, so that
@@ -62,6 +63,8 @@ pub struct Operation {
     /// For a compensation: the place of the operation that it undoes, whose `step` it shares.
     #[n(21)]
     pub undoes: Option<u16>,
+    #[n(22)]
+    pub case: Option<Box<Case>>,
 }
 
 impl Operation {
@@ -89,6 +92,7 @@ impl Operation {
             run: None,
             undo_key: None,
             undoes: None,
+            case: None,
         }
     }
 

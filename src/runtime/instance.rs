@@ -13,7 +13,7 @@ use super::{DataLock, Mode, Node, Phase, Site, blocking};
 use crate::{
     config::{Config, JournalKind, is_inbound},
     kafka::Cluster,
-    model::{Fault, Problem, ShardId},
+    model::{Fault, OperationState, Pause, Problem, ShardId},
     source::read_file,
 };
 
@@ -127,7 +127,11 @@ impl Instance {
             let live = shard.live.lock();
             let stuck =
                 live.phase == Phase::Stopped || live.phase == Phase::Paused && shard.unread(&live) > 0;
-            let problem = live.problem.as_ref().filter(|_| stuck)?;
+            let waits = |(state, count): (&OperationState, &u64)| state.is_sendable() && *count > 0;
+            let has_work = live.totals.iter().flat_map(|totals| &totals.operations).any(waits);
+            let withheld =
+                live.pauses.first().filter(|_| has_work && self.file_read.is_none()).map(Pause::problem);
+            let problem = live.problem.clone().filter(|_| stuck).or(withheld)?;
             Some(Problem::new(&problem.code, format!("{}: {}", shard.id, problem.message)))
         })
     }

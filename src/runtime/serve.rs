@@ -58,6 +58,7 @@ impl<'a> Serving<'a> {
         mut engine: Engine,
         source: &Source,
     ) -> Self {
+        node.pass_on_pauses(&mut engine);
         let inbox = match node.fetcher() {
             Some(fetcher) => {
                 let inbox = Inbox::new(shard.wake.clone());
@@ -239,7 +240,7 @@ impl<'a> Serving<'a> {
     fn publish(&self) {
         let (engine, state) = (&self.engine, self.engine.state());
         let at_cap = || engine.is_at_parking_cap().then(parking_full);
-        let problem = state.facts.course.paused.clone().or_else(at_cap);
+        let problem = state.facts.course.paused.clone().or_else(|| engine.stopping_pause()).or_else(at_cap);
         let mut live = self.shard.live.lock();
         if let Some(problem) = problem.as_ref().filter(|_| live.problem != problem) {
             tracing::warn!(shard = %self.shard.id, code = problem.code, "paused: {problem}");
@@ -255,6 +256,7 @@ impl<'a> Serving<'a> {
             parked_bytes: state.parked_bytes(),
             receipts: engine.store.ledger.receipt_count(),
             horizon_ms: state.facts.horizon_ms,
+            pauses: state.facts.course.pauses().to_vec(),
             taken: self.taken,
             settled: !self.draining && engine.is_settled(),
         };

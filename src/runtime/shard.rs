@@ -22,7 +22,7 @@ use super::{
 use crate::{
     config::Config,
     engine::{Returned, checks::Source},
-    model::{Fault, Problem, ShardId, Totals},
+    model::{Fault, Pause, Problem, ShardId, Totals},
     source::Inbox,
 };
 
@@ -39,7 +39,9 @@ const LONG_REPLAY: u64 = 100;
 /// Works on the engine, and returns what to do once that work is durable.
 pub type Errand = Box<dyn FnOnce(&mut Engine) -> Result<Box<dyn FnOnce() + Send>, Fault> + Send>;
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize, schemars::JsonSchema,
+)]
 #[serde(rename_all = "snake_case")]
 pub enum Phase {
     #[default]
@@ -68,6 +70,7 @@ pub struct Live {
     pub parked_bytes: u64,
     pub receipts: u64,
     pub horizon_ms: Option<i64>,
+    pub pauses: Vec<Pause>,
     /// Records taken from its inbox.
     pub taken: u64,
     pub settled: bool,

@@ -157,7 +157,7 @@ impl World {
                 self.note_confirmation(operation, confirmation.succeeded);
                 next.inspect(|next| self.change(shard, slot, next.state, next.problem.as_deref()));
             }
-            Entry::Move { slot, next } => self.change(shard, slot, next.state, next.problem.as_deref()),
+            Entry::Move { slot, next, .. } => self.change(shard, slot, next.state, next.problem.as_deref()),
             Entry::Decide { slot, decision, state, .. } => {
                 let operation = self.tracked_operation(shard, slot).0;
                 // A provider's word that it failed leaves no risk to accept.

@@ -5,8 +5,8 @@ use OperationState::*;
 
 use super::{bench::*, ledger::Disk, receiver::answer};
 use crate::{
-    engine::{Call, Resolution, Returned},
-    model::{Action, Operation, OperationState, Report, Verdict},
+    engine::{Call, Resolution, Returned, Verb},
+    model::{Operation, OperationState, Report, Verdict},
 };
 
 const LOOKUP: &str = "lookup: { path: /a, found: response.status == 200, absent: response.status == 404, \
@@ -127,17 +127,9 @@ impl Stage {
                 self.bench.engine.confirm(&Report { key, workflow, step, webhook, succeeded, details });
             }
             Retry(accept_risk) => {
-                let (key, action, actor, reason) =
-                    (self.operation().key, Action::Retry, "a".into(), "b".into());
                 let retry = Resolution {
-                    key,
-                    action,
-                    actor,
-                    reason,
                     accept_risk,
-                    attempt: None,
-                    provider_id: None,
-                    outputs: Vec::new(),
+                    ..Resolution::new(self.operation().key, Verb::Retry, "a", "b")
                 };
                 self.bench.engine.resolve(&retry).unwrap();
             }

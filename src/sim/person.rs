@@ -9,8 +9,8 @@ use super::{
     world::{Seat, World},
 };
 use crate::{
-    engine::{Resolution, Subject},
-    model::{Act, Action, EventState, Fault, Operation, OperationState, Standing, short_hash},
+    engine::{Resolution, Subject, Verb},
+    model::{Act, EventState, Fault, Operation, OperationState, Standing, short_hash},
 };
 
 /// The reason given with a decision that accepts the risk of a repeat.
@@ -49,16 +49,16 @@ impl World {
                 let actions: &[_] = match operation.state {
                     _ if may_land => &[],
                     OperationState::Held if self.history.prior_effects.contains(&id) => {
-                        &[(Action::Confirm, false)]
+                        &[(Verb::Confirm, false)]
                     }
                     OperationState::Held if operation.workflow.is_none() => self.judge_record(&event, row),
                     OperationState::Held if self.strikes(Seen::Meddling) => match self.part_of(id) {
-                        Some(_) => &[(Action::Compensate, false), (Action::Retry, false)],
-                        None => &[(Action::Retry, false)],
+                        Some(_) => &[(Verb::Compensate, false), (Verb::Retry, false)],
+                        None => &[(Verb::Retry, false)],
                     },
                     OperationState::Held if self.part_of(id).is_some() => self.judge_step(operation, id),
                     OperationState::Held => self.judge_operation(operation, self.has_effect(id)),
-                    _ if self.strikes(Seen::Meddling) => &[(Action::Cancel, false)],
+                    _ if self.strikes(Seen::Meddling) => &[(Verb::Cancel, false)],
                     _ => &[],
                 };
                 for (action, accept_risk) in actions {
@@ -72,16 +72,16 @@ impl World {
     }
 
     /// What to try, until one is not refused.
-    fn judge_record(&mut self, event: &EventState, row: usize) -> &'static [(Action, bool)] {
+    fn judge_record(&mut self, event: &EventState, row: usize) -> &'static [(Verb, bool)] {
         match event.standing {
-            Standing::Invalid => &[(Action::Retry, false), (Action::Dismiss, false)],
-            _ if self.rows[row].ran || self.random.bool() => &[(Action::Dismiss, false)],
-            _ => &[(Action::Accept, false), (Action::Dismiss, false)],
+            Standing::Invalid => &[(Verb::Retry, false), (Verb::Dismiss, false)],
+            _ if self.rows[row].ran || self.random.bool() => &[(Verb::Dismiss, false)],
+            _ => &[(Verb::Accept, false), (Verb::Dismiss, false)],
         }
     }
 
-    fn judge_step(&mut self, operation: &Operation, id: OperationId) -> &'static [(Action, bool)] {
-        use Action::*;
+    fn judge_step(&mut self, operation: &Operation, id: OperationId) -> &'static [(Verb, bool)] {
+        use Verb::*;
         match (operation.problem.as_ref().map_or("", |it| it.code.as_str()), self.random.u8(..4)) {
             ("IDENTITY_CONFLICT", 0) => &[(Dismiss, false)],
             ("IDENTITY_CONFLICT", _) => &[(Accept, false), (Dismiss, false)],
@@ -93,16 +93,16 @@ impl World {
         }
     }
 
-    fn judge_operation(&mut self, operation: &Operation, has_effect: bool) -> &'static [(Action, bool)] {
+    fn judge_operation(&mut self, operation: &Operation, has_effect: bool) -> &'static [(Verb, bool)] {
         if has_effect {
-            &[(Action::Confirm, false)]
+            &[(Verb::Confirm, false)]
         } else if operation.decisions.len() >= 3 || self.random.u8(..10) == 0 {
-            &[(Action::Cancel, false)]
+            &[(Verb::Cancel, false)]
         } else if operation.cooling_ms.is_some() {
             // The call may yet land, so the log proves nothing.
             &[]
         } else {
-            &[(Action::Retry, true), (Action::Cancel, false)]
+            &[(Verb::Retry, true), (Verb::Cancel, false)]
         }
     }
 
@@ -112,36 +112,33 @@ impl World {
         running: &mut Running,
         operation: &Operation,
         id: OperationId,
-        action: Action,
+        action: Verb,
         accept_risk: bool,
     ) -> Result<bool, Fault> {
-        let has_output = action == Action::Confirm && self.part_of(id).is_some_and(|part| part <= LAST);
+        let has_output = action == Verb::Confirm && self.part_of(id).is_some_and(|part| part <= LAST);
         let resolution = Resolution {
-            key: operation.key,
-            action,
-            actor: "person".into(),
-            reason: if accept_risk { RISK_ACCEPTED } else { "" }.into(),
             accept_risk,
             attempt: Some(operation.attempt_count()),
-            provider_id: None,
             outputs: has_output.then(|| output_of(id)).into_iter().collect(),
+            ..Resolution::new(operation.key, action, "person", if accept_risk { RISK_ACCEPTED } else { "" })
         };
         let answer = running.engine.resolve(&resolution)?;
         self.trace(format_args!("a person decides {action:?} for {}: {answer:?}", operation.key));
         match (&answer, action) {
-            (Some(Err(refusal)), Action::Compensate) => {
+            (Some(Err(refusal)), Verb::Compensate) => {
                 self.coverage.note_if(refusal.code == "RISK_NOT_ACCEPTED", Seen::CompensateRefused)
             }
-            (_, Action::Approve | Action::Reject | Action::Compensate | Action::Correct) => {}
+            (_, Verb::Approve | Verb::Reject | Verb::Compensate | Verb::Correct) => {}
             (Some(Err(refusal)), _) => {
                 self.coverage.note_if(refusal.code == "RISK_NOT_ACCEPTED", Seen::RiskRefused)
             }
             (None, _) => {}
-            (_, Action::Confirm) => self.coverage.note(Seen::Confirmed),
-            (_, Action::Retry) => self.coverage.note(Seen::Retried),
-            (_, Action::Cancel) => self.coverage.note(Seen::Cancelled),
-            (_, Action::Accept) => self.coverage.note(Seen::Accepted),
-            (_, Action::Dismiss) => self.coverage.note(Seen::Dismissed),
+            (_, Verb::Confirm) => self.coverage.note(Seen::Confirmed),
+            (_, Verb::Retry) => self.coverage.note(Seen::Retried),
+            (_, Verb::Cancel) => self.coverage.note(Seen::Cancelled),
+            (_, Verb::Accept) => self.coverage.note(Seen::Accepted),
+            (_, Verb::Dismiss) => self.coverage.note(Seen::Dismissed),
+            _ => {}
         }
         Ok(matches!(answer, Some(Ok(_))))
     }

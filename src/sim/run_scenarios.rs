@@ -5,8 +5,8 @@ use Move::*;
 
 use super::{bench::*, receiver::answer, world::START_MS};
 use crate::{
-    engine::{Backfill, Resolution, Returned, Submitted, sabotage},
-    model::{Action, Course, LostStretch, Record, Verdict},
+    engine::{Backfill, Resolution, Returned, Submitted, Verb, sabotage},
+    model::{Course, LostStretch, Record, Verdict},
 };
 
 const ONE: &str = "w: { steps: [@a}] }";
@@ -28,8 +28,8 @@ enum Move {
     Sent(&'static [(&'static str, u16)]),
     Holds(&'static [&'static str]),
     /// Of that event's first held operation.
-    Decide(&'static str, Action),
-    Refused(&'static str, Action),
+    Decide(&'static str, Verb),
+    Refused(&'static str, Verb),
     Seconds(u32),
     Hours(u32),
     Settled(bool),
@@ -46,33 +46,33 @@ const STORIES: &[(&str, &[Move])] = &[
        Deploy(IDENTIFIED), Event("2", 7, "x"), Sent(&[("/a x", 200), ("/b x", 200)]), Event("3", 7, "x"), Sent(&[]), Holds(&[])]),
     ("an accepted conflict does not cut into a later run",
      &[Deploy(IDENTIFIED), Event("1", 7, "x"), Event("2", 7, "y"), Event("3", 8, "z"),
-       Sent(&[("/a x", 200), ("/b x", 200), ("/a z", 200), ("/b z", 422)]), Refused("2", Action::Confirm),
-       Decide("2", Action::Accept), Sent(&[]), Deploy(IDENTIFIED), Decide("3", Action::Retry),
+       Sent(&[("/a x", 200), ("/b x", 200), ("/a z", 200), ("/b z", 422)]), Refused("2", Verb::Confirm),
+       Decide("2", Verb::Accept), Sent(&[]), Deploy(IDENTIFIED), Decide("3", Verb::Retry),
        Sent(&[("/b z", 200), ("/a y", 200), ("/b y", 200)])]),
     ("accepting a reused ID does not accept a second effect",
      &[Deploy(IDENTIFIED), Event("1", 7, "x"), Sent(&[("/a x", 200), ("/b x", 200)]), Event("1", 7, "y"),
-       Decide("1", Action::Accept), Sent(&[]), Holds(&["1 IDENTITY_CONFLICT"])]),
+       Decide("1", Verb::Accept), Sent(&[]), Holds(&["1 IDENTITY_CONFLICT"])]),
     ("an identity lasts a window from the end of its run",
-     &[Deploy(IDENTIFIED), Event("1", 7, "x"), Sent(&[("/a x", 422)]), Hours(30), Deploy(IDENTIFIED), Decide("1", Action::Retry),
+     &[Deploy(IDENTIFIED), Event("1", 7, "x"), Sent(&[("/a x", 422)]), Hours(30), Deploy(IDENTIFIED), Decide("1", Verb::Retry),
        Sent(&[("/a x", 200), ("/b x", 200)]), Hours(7), Deploy(IDENTIFIED), Event("2", 7, "x"), Sent(&[]),
        Hours(12), Deploy(IDENTIFIED), Event("3", 7, "x"), Sent(&[("/a x", 200), ("/b x", 200)])]),
     ("so does a version, and no older one comes back",
      &[Deploy(VERSIONED), Event("1", 3, "x"), Event("2", 7, "y"), Sent(&[("/a x", 200), ("/a y", 503)]), Hours(30),
-       Decide("2", Action::Confirm), Hours(7), Deploy(VERSIONED), Event("3", 5, "z"), Sent(&[]), Holds(&["3 LATE_EVENT"]),
-       Decide("3", Action::Cancel), Hours(12), Deploy(VERSIONED), Event("4", 5, "z"), Sent(&[("/a z", 200)])]),
+       Decide("2", Verb::Confirm), Hours(7), Deploy(VERSIONED), Event("3", 5, "z"), Sent(&[]), Holds(&["3 LATE_EVENT"]),
+       Decide("3", Verb::Cancel), Hours(12), Deploy(VERSIONED), Event("4", 5, "z"), Sent(&[("/a z", 200)])]),
     ("a failed run applies no version",
      &[Deploy(VERSIONED), Event("1", 3, "x"), Event("2", 7, "y"), Event("3", 3, "z"), Event("4", 2, "w"),
        Sent(&[("/a x", 200), ("/a y", 422), ("/a z", 200)]), Holds(&["4 LATE_EVENT"])]),
     ("an outage ages an event, and two holds can both be overruled",
      &[Deploy("w: { max_age: 30m, steps: [@a, precondition: { path: /open, require: response.status == 200, otherwise: hold } }] }"),
        Event("1", 0, "x"), Sent(&[("/open ", 200), ("/a x", 429)]), Hours(1), Sent(&[]), Holds(&["1 LATE_EVENT"]),
-       Decide("1", Action::Retry), Sent(&[("/open ", 404)]), Decide("1", Action::Retry), Sent(&[("/a x", 200)])]),
+       Decide("1", Verb::Retry), Sent(&[("/open ", 404)]), Decide("1", Verb::Retry), Sent(&[("/a x", 200)])]),
     ("a run that has had an effect is never too old",
      &[Deploy("w: { max_age: 30m, on_late: skip, steps: [@a}, @b}] }"), Event("1", 0, "x"), Event("2", 0, "y"),
        Sent(&[("/a x", 200), ("/b x", 429)]), Hours(1), Sent(&[("/b x", 200)]), Holds(&[]), Settled(true)]),
     ("a drain waits for an undo that waits for a late request",
      &[Deploy(SAGA), Event("1", 0, "x"), Sent(&[("/a x", 200), ("/b x", 200), ("/c x", 422), ("/undo-b x", 503)]),
-       Decide("1", Action::Confirm), Sent(&[]), Settled(false), Hours(1), Sent(&[("/undo-a x", 200)]), Settled(true)]),
+       Decide("1", Verb::Confirm), Sent(&[]), Settled(false), Hours(1), Sent(&[("/undo-a x", 200)]), Settled(true)]),
     ("a step waits for a late repeat of the one before",
      &[Deploy(SAGA), Event("1", 0, "x"), Sent(&[("/a x", 503)]), Seconds(2), Sent(&[("/a x", 200)]), Settled(false),
        Seconds(12), Sent(&[("/b x", 200), ("/c x", 200)])]),
@@ -80,7 +80,7 @@ const STORIES: &[(&str, &[Move])] = &[
      &[Deploy("w: { steps: [{ name: m, target: t, ai: { model: m, prompt: p } }, @b}] }"), Event("1", 0, "x"),
        Sent(&[("/chat/completions ", 503)]), Seconds(2), Sent(&[("/chat/completions ", 200), ("/b x", 200)])]),
     ("a step in doubt cannot be failed",
-     &[Deploy(SAGA), Event("1", 0, "x"), Sent(&[("/a x", 200), ("/b x", 503)]), Hours(1), Refused("1", Action::Compensate)]),
+     &[Deploy(SAGA), Event("1", 0, "x"), Sent(&[("/a x", 200), ("/b x", 503)]), Hours(1), Refused("1", Verb::Compensate)]),
     ("a backfill runs once",
      &[Deploy(ONE), Event("1", 0, "x"), Sent(&[("/a x", 200)]), Fill(&Backfill::RanBefore), Deploy(TWO), Fill(&Backfill::Runs),
        Deploy(TWO), Sent(&[("/new x", 200)]), Fill(&Backfill::RanBefore), Hours(30), Fill(&Backfill::Unproven)]),
@@ -154,17 +154,7 @@ impl Stage {
                     .find(|it| it.id.as_ref().unwrap().to_string() == id)
                     .ok_or("it is not open")?;
                 let key = event.operations.iter().find(|it| !it.state.is_final()).ok_or("it is over")?.key;
-                let (actor, reason, attempt, provider_id, outputs) = Default::default();
-                let resolution = Resolution {
-                    key,
-                    action,
-                    actor,
-                    reason,
-                    accept_risk: true,
-                    attempt,
-                    provider_id,
-                    outputs,
-                };
+                let resolution = Resolution { accept_risk: true, ..Resolution::new(key, action, "", "") };
                 let answer = self.bench.engine.resolve(&resolution).unwrap().unwrap();
                 expect(answer.is_ok() == matches!(next, Decide(..)), &answer)?;
             }
@@ -250,8 +240,8 @@ fn an_undo_that_a_lost_stretch_may_have_sent_is_not_sent_blind() {
     let saga = "w: { steps: [@a, idempotency: natural, compensate: { request: { path: /undo-a } } }, @b}] }";
     #[rustfmt::skip]
     let moves = [
-        Deploy(saga), Event("1", 0, "x"), Sent(&[("/a x", 200)]), Holds(&["1 UNCERTAIN"]), Decide("1", Action::Retry),
-        Sent(&[("/b x", 422)]), Decide("1", Action::Compensate), Sent(&[]), Holds(&["1 UNCERTAIN"]),
+        Deploy(saga), Event("1", 0, "x"), Sent(&[("/a x", 200)]), Holds(&["1 UNCERTAIN"]), Decide("1", Verb::Retry),
+        Sent(&[("/b x", 422)]), Decide("1", Verb::Compensate), Sent(&[]), Holds(&["1 UNCERTAIN"]),
     ];
     assert_eq!(play(Course { lost: Some(lost), ..kafka() }, &moves), Ok(()));
 }

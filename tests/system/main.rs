@@ -3,12 +3,18 @@
 #[path = "../support/mod.rs"]
 pub mod support;
 
+mod access;
+mod actions;
 mod admin;
 mod ai;
 mod approvals;
+mod audit;
 mod backfill;
 mod bad_input;
+mod bulk;
+mod cases;
 mod check;
+mod console;
 mod cutover;
 mod debezium;
 mod drill;
@@ -23,7 +29,9 @@ mod journal;
 mod late;
 mod library;
 mod lookups;
+mod metrics;
 mod migrate;
+mod notices;
 mod operator;
 mod outages;
 mod postgres;

@@ -5,7 +5,7 @@ use futures_util::{StreamExt, stream::FuturesUnordered};
 use crate::{
     api::{BODY_BYTES, Desk},
     model::{Problem, Report},
-    runtime::desk::{Answer, Confirm, Confirmed, Question},
+    runtime::desk::{Answer, Caller, Confirm, Confirmed, Question},
 };
 
 /// The rest of a forwarded body is room for the question around them.
@@ -35,8 +35,13 @@ impl Desk {
 
     /// All at once, so that a shard in trouble delays only the reports that no other takes.
     async fn ask_everyone(&self, question: &Confirm) -> Confirmed {
-        let own =
-            async { question.clone().answer(self.node.clone()).await.unwrap_or_else(Confirmed::failed) };
+        let own = async {
+            question
+                .clone()
+                .answer(self.node.clone(), Caller::local())
+                .await
+                .unwrap_or_else(Confirmed::failed)
+        };
         let others = async {
             // Owning all that it knows of proves nothing: another instance may have seen a new topic first.
             let peers = if question.prove { self.members().await } else { self.peers().await };

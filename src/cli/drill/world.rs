@@ -10,8 +10,8 @@ use super::{
 };
 use crate::{
     config::{Answer, Config},
-    engine::{Call, Now, Resolution, Returned, Setup},
-    model::{Action, EventState, Fault, Operation, OperationState, Record, Reply, Report, ShardId, Verdict},
+    engine::{Call, Now, Resolution, Returned, Setup, Verb},
+    model::{EventState, Fault, Operation, OperationState, Record, Reply, Report, ShardId, Verdict},
 };
 
 /// 2026-01-01. Any fixed time will do, and makes every drill come out the same.
@@ -302,19 +302,16 @@ impl World<'_> {
             let action = match operation.has_code("APPROVAL_REQUIRED") {
                 _ if operation.state != OperationState::Held => return None,
                 // A compensation cannot fail, so it is cancelled instead.
-                true if rejects && operation.undoes.is_some() => Action::Cancel,
-                true if rejects => Action::Reject,
-                true => Action::Approve,
-                false => self.scenario.failing.filter(|at| at.is(place)).map(|_| Action::Compensate)?,
+                true if rejects && operation.undoes.is_some() => Verb::Cancel,
+                true if rejects => Verb::Reject,
+                true => Verb::Approve,
+                false => self.scenario.failing.filter(|at| at.is(place)).map(|_| Verb::Compensate)?,
             };
             Some((operation.key, action))
         };
         let (wishes, mut any) = (self.open_operations().filter_map(wish).collect::<Vec<_>>(), false);
         for (key, action) in wishes {
-            let (actor, reason) = ("drill".to_owned(), "a rehearsal".to_owned());
-            let (attempt, provider_id, outputs) = Default::default();
-            let resolution =
-                Resolution { key, action, actor, reason, accept_risk: false, attempt, provider_id, outputs };
+            let resolution = Resolution::new(key, action, "drill", "a rehearsal");
             any |= matches!(self.worker.resolve(&resolution)?, Some(Ok(_)));
         }
         Ok(any)

@@ -11,6 +11,7 @@ use std::time::Duration;
 
 pub use self::{http::*, postgres::*, smtp::*, tls::*};
 use super::{
+    Steward,
     error::Mistake,
     field::{Field, Section},
     rules::Rules,
@@ -34,6 +35,8 @@ const KEYS: &[&str] = &[
     "provider_id",
     "retry",
     "tls",
+    "owner",
+    "runbook",
 ];
 
 pub struct Target {
@@ -50,6 +53,7 @@ pub struct Target {
     pub provider_id: Option<Code>,
     pub retry: Retry,
     pub service: Service,
+    pub steward: Steward,
     account: Option<String>,
 }
 
@@ -144,6 +148,7 @@ impl Target {
             provider_id: section.optional("provider_id", provider_id)?,
             retry: read_retry(&section)?,
             service,
+            steward: Steward::read(&section)?,
             account: section.optional("account", Field::text)?,
         };
         section.optional("idempotency", |field| target.read_contract(field))?;

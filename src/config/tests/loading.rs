@@ -215,7 +215,7 @@ fn durations_and_sizes() {
 #[test]
 fn a_secret_is_needed_only_when_revealed() {
     let token = |secret: &str| {
-        parse(&file(&format!("api: {{ token: {secret} }}"), "", "")).unwrap().api_token.unwrap()
+        parse(&file(&format!("api: {{ token: {secret} }}"), "", "")).unwrap().api.token.unwrap()
     };
     for secret in [token("{ env: TOKEN }"), token("'${TOKEN}'"), token(SECRET)] {
         assert_eq!(

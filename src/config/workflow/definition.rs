@@ -16,6 +16,9 @@ use crate::{
 };
 
 pub const FORMAT: u32 = 1;
+/// The same text, for operations with corrected fields. A release that would send them uncorrected
+/// cannot read it, and so holds them.
+pub const FORMAT_OF_CORRECTED: u32 = 2;
 
 /// Read first, since the rest of a later format may mean something else.
 #[derive(Deserialize)]

@@ -25,7 +25,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use self::definition::{FORMAT, Format, WorkflowDefinition};
+use self::definition::{FORMAT, FORMAT_OF_CORRECTED, Format, WorkflowDefinition};
 pub(super) use self::read::read_workflows;
 pub use self::{
     confirm::Confirm,
@@ -36,6 +36,7 @@ pub use self::{
 };
 pub use super::template::Earlier;
 use super::{
+    Oversight,
     environment::{self, Env},
     error::Mistake,
     kafka::TopicFilter,
@@ -50,6 +51,7 @@ pub struct Workflow {
     pub steps: Vec<Arc<Step>>,
     /// Rejections in a row that pause it. It decides no request, so it is not in the definition.
     pub pause_after: Option<usize>,
+    pub oversight: Oversight,
     pub lateness: Lateness,
     schema: Option<schema::Schema>,
     identity: Vec<Template>,
@@ -58,6 +60,7 @@ pub struct Workflow {
     when: Option<Code>,
     definition: String,
     version: Version,
+    format: u32,
 }
 
 /// Stored in definitions under these names.
@@ -79,12 +82,24 @@ impl Workflow {
         self.version
     }
 
+    /// Whether it is the version of operations that are rendered with corrected fields.
+    pub fn has_corrected_fields(&self) -> bool {
+        self.format == FORMAT_OF_CORRECTED
+    }
+
+    pub fn definition_for_corrected_fields(&self) -> String {
+        let start = |format: u32| format!("{{\"format\":{format},");
+        self.definition.replacen(&start(self.format), &start(FORMAT_OF_CORRECTED), 1)
+    }
+
     pub fn from_definition(definition: &str, env: &dyn Fn(&str) -> Option<String>) -> Result<Self, Problem> {
         let unreadable = || {
             let message = "the journal holds a workflow definition that this release cannot read. Run the release that wrote it, or a later one.";
             Problem::new("DEFINITION_UNREADABLE", message)
         };
-        if !serde_json::from_str(definition).is_ok_and(|Format { format }| format == FORMAT) {
+        if !serde_json::from_str(definition)
+            .is_ok_and(|Format { format }| [FORMAT, FORMAT_OF_CORRECTED].contains(&format))
+        {
             return Err(unreadable());
         }
         let stored: WorkflowDefinition = serde_json::from_str(definition).map_err(|_| unreadable())?;
@@ -146,7 +161,9 @@ impl Workflow {
                 .transpose()?,
             identity,
             pause_after: None,
+            oversight: Oversight::default(),
             version: Version::of(&definition),
+            format: stored.format,
             definition,
         })
     }

@@ -8,7 +8,7 @@ use super::{
 };
 use crate::{
     config::{
-        Http, Target, Webhooks,
+        Http, Oversight, Target, Webhooks,
         error::{Mistake, suggest},
         field::{Entry, Field, Section},
         headers,
@@ -40,6 +40,10 @@ pub fn read_workflows(
             "version",
             "max_age",
             "on_late",
+            "owner",
+            "runbook",
+            "correctable",
+            "second_person",
         ])?;
         let definition = read_workflow(key, &section, targets, webhooks)?;
         if let Some(version) = section.get("version").filter(|_| definition.ordering == Ordering::None) {
@@ -54,8 +58,12 @@ pub fn read_workflows(
             );
             return Err(value.mistake_at(section.get("id").map_or(at, |id| id.node.at), message));
         }
-        let pause_after = read_pause_after(&section)?;
-        workflows.push(Arc::new(Workflow { pause_after, ..Workflow::compile(&definition, field.env)? }));
+        let (pause_after, oversight) = (read_pause_after(&section)?, Oversight::read(&section)?);
+        workflows.push(Arc::new(Workflow {
+            pause_after,
+            oversight,
+            ..Workflow::compile(&definition, field.env)?
+        }));
     }
     if workflows.is_empty() {
         return Err(field.mistake("needs at least one workflow, or every event would be skipped."));

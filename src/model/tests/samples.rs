@@ -58,6 +58,9 @@ fn decision(action: Action) -> Decision {
         overrules: None,
         outputs: None,
         replaced: None,
+        seconder: None,
+        accepted_risk: None,
+        in_bulk: None,
     }
 }
 
@@ -75,6 +78,7 @@ fn course() -> Course {
         lost: Some(LostStretch { since_ms: AT_MS - 9, until_ms: AT_MS - 8, until_offset: 7 }),
         paused: Some(Problem::new("BAD_RECORDS", "paused")),
         closed: Some(Problem::new("MOVED", "closed")),
+        pauses: None,
     }
 }
 
@@ -131,6 +135,7 @@ fn operation_with_every_field() -> Operation {
     };
     let actions = [Action::Confirm, Action::Retry, Action::Cancel, Action::Accept, Action::Dismiss];
     Operation {
+        case: None,
         key: OperationKey([6; 16]),
         workflow: Some(Version::of("old")),
         step: 2,
@@ -298,7 +303,12 @@ pub fn entries() -> [Vec<Entry>; 3] {
         Entry::Outcome { slot: slot(2), outcome: done, next: Next::state(OperationState::Succeeded) },
         Entry::Park { event: 1, record: Whereabouts::Parked(body(0)) },
         Entry::ParkRequest { slot: slot(1), body: body(1) },
-        Entry::Read { next_offset: 20, tally: tally(), last_record: Some((19, Digest([19; 16]))) },
+        Entry::Read {
+            next_offset: 20,
+            tally: tally(),
+            last_record: Some((19, Digest([19; 16]))),
+            copies: None,
+        },
     ];
     let carried = EventState {
         record: Whereabouts::Erased,
@@ -309,7 +319,7 @@ pub fn entries() -> [Vec<Entry>; 3] {
         Entry::Clock(AT_MS + 1_000),
         Entry::Workflow("new".into()),
         Entry::Rebind { from: Version::of("old"), to: Version::of("new") },
-        Entry::Move { slot: slot(1), next: Next::held(problem()) },
+        Entry::Move { slot: slot(1), next: Next::held(problem()), note: None },
         Entry::Cooled(slot(1)),
         Entry::Replace { old: 4, event: Box::new(EventState { record: Whereabouts::Gone, ..event(5) }) },
         Entry::Decide {

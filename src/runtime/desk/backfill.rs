@@ -3,9 +3,10 @@
 use std::sync::Arc;
 
 use base64::{Engine as _, engine::general_purpose::STANDARD};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Answer, Question, bad_request};
+use super::{Answer, Caller, Question, bad_request};
 use crate::{
     engine::{Backfill as Decided, Store},
     model::{Act, EventId, Fault, Problem, Record, ShardId, Standing},
@@ -18,7 +19,7 @@ use crate::{
 /// The shard reads and sends nothing else while it works on a batch.
 pub const BATCH_RECORDS: usize = 500;
 
-#[derive(Clone, Default, Serialize, Deserialize)]
+#[derive(Clone, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Backfill {
     pub workflow: String,
@@ -38,14 +39,14 @@ pub struct Backfill {
     pub actor: Option<String>,
 }
 
-#[derive(Default, Serialize, Deserialize)]
+#[derive(Default, Serialize, Deserialize, JsonSchema)]
 pub struct Backfilled {
     /// `None` while no instance serves the shard.
     pub word: Option<Word>,
     pub unreachable: Vec<String>,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Word {
     Report(Report),
@@ -54,7 +55,7 @@ pub enum Word {
     Stopped(Problem),
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 pub struct Report {
     /// Records from this offset on get the workflow in the usual way.
     pub read: i64,
@@ -66,7 +67,7 @@ pub struct Report {
     pub is_full: bool,
 }
 
-#[derive(Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Fate {
     Runs,
@@ -86,10 +87,10 @@ impl Question for Backfill {
         "/v1/backfill".into()
     }
 
-    async fn answer(self, node: Arc<Node>) -> Result<Backfilled, Problem> {
+    async fn answer(self, node: Arc<Node>, caller: Caller) -> Result<Backfilled, Problem> {
         let id = ShardId::new(&self.topic, self.partition);
         let writes = self.apply && !self.records.is_empty();
-        let (act, records) = (self.act(&node.site)?, self.decoded()?);
+        let (act, records) = (self.act(&node.site, &caller)?, self.decoded()?);
         let work = move |engine: &mut Engine| self.work(engine, records, act);
         let word = if node.mode == Mode::Offline {
             match blocking(move || node.site.backfill_offline(&id, writes, work)).await {
@@ -139,10 +140,12 @@ impl Backfill {
             .ok_or_else(|| bad_request("only `oncebox backfill` of the same release uses this route"))
     }
 
-    fn act(&self, site: &Site) -> Result<Option<Act>, Problem> {
+    fn act(&self, site: &Site, caller: &Caller) -> Result<Option<Act>, Problem> {
         let unproven = if self.include_unproven { ", with unproven events" } else { "" };
         let (what, reason) = (format!("backfill {}{unproven}", self.workflow), self.reason.as_deref());
-        self.apply.then(|| site.act(&what, self.actor.as_deref(), reason.unwrap_or_default())).transpose()
+        self.apply
+            .then(|| site.act(&what, caller.actor(self.actor.as_deref()), reason.unwrap_or_default()))
+            .transpose()
     }
 
     fn work(

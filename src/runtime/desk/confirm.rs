@@ -6,22 +6,23 @@ use std::{
 };
 
 use futures_util::{StreamExt, stream::FuturesUnordered};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Answer, Engine, Question, not_serving};
+use super::{Answer, Caller, Engine, Question, not_serving};
 use crate::{
     model::{Problem, Report},
     runtime::Node,
 };
 
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize, JsonSchema)]
 pub struct Confirm {
     pub reports: Arc<[Report]>,
     /// Each shard must show by a write that it is still the owner, so that its "not here" can be believed.
     pub prove: bool,
 }
 
-#[derive(Default, Serialize, Deserialize)]
+#[derive(Default, Serialize, Deserialize, JsonSchema)]
 pub struct Confirmed {
     /// The places of the reports that the owner of their operation has dealt with, durably.
     pub taken: BTreeSet<usize>,
@@ -57,7 +58,7 @@ impl Question for Confirm {
         "/v1/confirm".into()
     }
 
-    async fn answer(self, node: Arc<Node>) -> Result<Confirmed, Problem> {
+    async fn answer(self, node: Arc<Node>, _caller: Caller) -> Result<Confirmed, Problem> {
         let own = node.own_shards()?;
         let known = node.all_shards().iter().chain(&own).map(ToString::to_string).collect();
         let mut answer = Confirmed { known, ..Confirmed::default() };

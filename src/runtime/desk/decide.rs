@@ -1,44 +1,145 @@
-//! `resolve` and `resume`. Success is reported only once the entry is journaled.
+//! `resolve`. Success is reported only once the entry is journaled.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
+use futures_util::{StreamExt, stream::FuturesUnordered};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Answer, NAME_CHARS, Question, bad_request, not_serving};
+use super::{Answer, Caller, NAME_CHARS, Question, bad_request, not_serving};
 use crate::{
-    engine::Resolution,
-    model::{Action, OperationKey, Problem, ShardId},
+    config::OWNER_CHARS,
+    engine::{Decided, Resolution, Verb},
+    model::{Fields, OperationKey, Problem, ShardId},
     runtime::{Mode, Node},
 };
 
-const OUTPUT_BYTES: usize = 32 << 10;
+const VALUE_BYTES: usize = 32 << 10;
+/// How long `reconcile` waits for its lookup, which goes on after that.
+const LOOKUP: Duration = Duration::from_secs(30);
 
-#[derive(Clone, Serialize, Deserialize)]
+/// Acts on one operation.
+#[derive(Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Resolve {
     /// It travels in the path.
     #[serde(skip)]
     pub key: String,
-    pub action: Action,
+    pub action: Verb,
+    /// It is journaled, so keep personal data out of it.
     pub reason: String,
+    /// Send it although an earlier attempt may have taken effect.
     #[serde(default)]
     pub accept_risk: bool,
+    /// Refuse unless the operation has had exactly this many attempts.
     pub attempt: Option<u32>,
+    // What an older instance does not know is left out unless it is used, or it would refuse all.
+    /// Refuse unless the operation is still at this revision.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub revision: Option<String>,
+    /// For `confirm`: the ID under which the target has it.
     pub provider_id: Option<String>,
-    /// For `confirm` and `correct`.
+    /// For `confirm`, and for `correct` of a model's answer.
     #[serde(default, skip_serializing_if = "serde_json::Map::is_empty")]
     pub outputs: serde_json::Map<String, serde_json::Value>,
+    /// For `correct`: payload values by dotted path.
+    #[serde(default, skip_serializing_if = "Fields::is_empty")]
+    pub fields: Fields,
+    /// For `assign`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub owner: Option<String>,
+    /// It counts only where the credentials name nobody.
     pub actor: Option<String>,
 }
 
-#[derive(Default, Serialize, Deserialize)]
+#[derive(Default, Serialize, Deserialize, JsonSchema)]
 pub struct Resolved {
-    /// The operation's state now. `None` if no shard that was asked has it open.
+    /// The operation's state now, or its correction's. `None` if no shard that was asked has it open.
     pub state: Option<String>,
+    /// Of the operation that a correction has made.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub key: Option<String>,
+    /// It is only requested, until another person seconds it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub awaits_second: bool,
+    /// For `reconcile`: `found`, `absent` or `cannot_tell`. Missing while the lookup is under way.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub finding: Option<String>,
     pub unreachable: Vec<String>,
 }
 
 impl Resolve {
+    pub fn new(key: String, action: Verb, reason: String, actor: String) -> Self {
+        let (attempt, revision, provider_id, outputs, fields, owner) = Default::default();
+        let (accept_risk, actor) = (false, Some(actor));
+        Self {
+            key,
+            action,
+            reason,
+            accept_risk,
+            attempt,
+            revision,
+            provider_id,
+            outputs,
+            fields,
+            owner,
+            actor,
+        }
+    }
+
+    fn resolution(self, node: &Node, caller: Caller) -> Result<Resolution, Problem> {
+        let key = self.operation_key()?;
+        let act = node.site.act("resolve", caller.actor(self.actor.as_deref()), &self.reason)?;
+        let Self { action, accept_risk, attempt, revision, provider_id, fields, owner, .. } = self;
+        let outputs: Vec<_> =
+            self.outputs.iter().map(|(name, value)| (name.clone(), value.to_string())).collect();
+        let output_bytes: usize = outputs.iter().map(|(_, json)| json.len()).sum();
+        let field_bytes: usize =
+            fields.0.iter().map(|(path, value)| path.len() + value.to_string().len()).sum();
+        let owner = owner.map(|owner| owner.trim().to_owned());
+        let broken = [
+            (
+                provider_id
+                    .as_ref()
+                    .is_some_and(|id| id.chars().count() > NAME_CHARS || action != Verb::Confirm),
+                "a provider's ID goes with confirm, and has at most 255 characters",
+            ),
+            (
+                output_bytes > VALUE_BYTES
+                    || output_bytes > 0 && !matches!(action, Verb::Confirm | Verb::Correct),
+                "outputs go with confirm and correct, and take at most 32 KiB",
+            ),
+            (
+                field_bytes > VALUE_BYTES || field_bytes > 0 && action != Verb::Correct,
+                "fields go with correct, and take at most 32 KiB",
+            ),
+            (
+                owner.as_ref().is_some_and(|it| {
+                    !(1..=OWNER_CHARS).contains(&it.chars().count()) || action != Verb::Assign
+                }),
+                "an owner goes with assign, and has 1 to 255 characters",
+            ),
+            (
+                action == Verb::Reconcile && node.mode == Mode::Offline,
+                "only a running instance can make a lookup; start one",
+            ),
+        ];
+        if let Some((_, rule)) = broken.into_iter().find(|(is_broken, _)| *is_broken) {
+            return Err(bad_request(rule));
+        }
+        Ok(Resolution {
+            accept_risk,
+            attempt,
+            revision,
+            provider_id,
+            outputs,
+            fields,
+            owner,
+            workflows: caller.workflows,
+            ..Resolution::new(key, action, act.actor, act.reason)
+        })
+    }
+
     pub fn operation_key(&self) -> Result<OperationKey, Problem> {
         self.key
             .trim()
@@ -50,57 +151,52 @@ impl Resolve {
 impl Question for Resolve {
     type Answer = Resolved;
     const CHANGES: bool = true;
+    const HONOURS_WORKFLOWS: bool = true;
 
     fn path(&self) -> String {
         format!("/v1/operations/{}/resolve", self.operation_key().map_or("-".into(), |key| key.to_string()))
     }
 
-    async fn answer(self, node: Arc<Node>) -> Result<Resolved, Problem> {
-        let (key, act) =
-            (self.operation_key()?, node.site.act("resolve", self.actor.as_deref(), &self.reason)?);
-        if self
-            .provider_id
-            .as_ref()
-            .is_some_and(|id| id.chars().count() > NAME_CHARS || self.action != Action::Confirm)
-        {
-            return Err(bad_request(format!(
-                "a provider's ID goes with confirm, and has at most {NAME_CHARS} characters"
-            )));
-        }
-        let outputs: Vec<_> =
-            self.outputs.iter().map(|(name, value)| (name.clone(), value.to_string())).collect();
-        let size: usize = outputs.iter().map(|(_, json)| json.len()).sum();
-        if size > OUTPUT_BYTES || size > 0 && !matches!(self.action, Action::Confirm | Action::Correct) {
-            return Err(bad_request("outputs go with confirm and correct, and take at most 32 KiB"));
-        }
-        let Self { action, accept_risk, attempt, provider_id, .. } = self;
-        let resolution = Resolution {
-            key,
-            action,
-            actor: act.actor,
-            reason: act.reason,
-            accept_risk,
-            attempt,
-            provider_id,
-            outputs,
-        };
-        let mut resolved = Resolved::default();
-        let asks = candidates(&node, key).await?.into_iter().map(|shard| {
+    async fn answer(self, node: Arc<Node>, caller: Caller) -> Result<Resolved, Problem> {
+        let (resolution, mut resolved) = (self.resolution(&node, caller)?, Resolved::default());
+        let asks = candidates(&node, resolution.key).await?.into_iter().map(|shard| {
             let (node, resolution) = (node.clone(), resolution.clone());
             async move { (node.change(&shard, move |engine| engine.resolve(&resolution)).await, shard) }
         });
-        let mut asks: futures_util::stream::FuturesUnordered<_> = asks.collect();
-        while let Some((answer, shard)) = futures_util::StreamExt::next(&mut asks).await {
+        let mut asks: FuturesUnordered<_> = asks.collect();
+        while let Some((answer, shard)) = asks.next().await {
             match answer {
-                Ok(Some(Some(answer))) => {
-                    return Ok(Resolved { state: Some(answer?.name().to_owned()), unreachable: Vec::new() });
-                }
+                Ok(Some(Some(answer))) => return Ok(report(&node, &shard, answer?).await),
                 Ok(Some(None)) => {}
                 Ok(None) => resolved.unreachable.push(not_serving(&shard)),
                 Err(problem) => resolved.unreachable.push(problem.to_string()),
             }
         }
         Ok(resolved)
+    }
+}
+
+async fn report(node: &Arc<Node>, shard: &ShardId, decided: Decided) -> Resolved {
+    let Decided { slot, fingerprint, verb, state, new_key, awaits_second } = decided;
+    let lookup = async {
+        loop {
+            match node.change(shard, move |engine| engine.reconciled(slot, fingerprint)).await.ok()?? {
+                None => tokio::time::sleep(Duration::from_millis(25)).await,
+                over => return over,
+            }
+        }
+    };
+    let looked = match verb {
+        Verb::Reconcile => tokio::time::timeout(LOOKUP, lookup).await.ok().flatten(),
+        _ => None,
+    };
+    let (state, finding) = looked.unwrap_or((state, None));
+    Resolved {
+        state: Some(state.name().to_owned()),
+        key: new_key.map(String::from),
+        awaits_second,
+        finding: finding.map(|finding| finding.name().to_owned()),
+        unreachable: Vec::new(),
     }
 }
 
@@ -123,7 +219,9 @@ async fn candidates(node: &Arc<Node>, key: OperationKey) -> Result<Vec<ShardId>,
 
 impl Answer for Resolved {
     fn merge(&mut self, mut other: Self) {
-        self.state = self.state.take().or(other.state);
+        if other.is_final() {
+            return *self = other;
+        }
         self.unreachable.append(&mut other.unreachable);
     }
 
@@ -133,86 +231,5 @@ impl Answer for Resolved {
 
     fn is_final(&self) -> bool {
         self.state.is_some()
-    }
-}
-
-/// With no target, workflow or topic, everything that is paused.
-#[derive(Clone, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct Resume {
-    pub target: Option<String>,
-    pub workflow: Option<String>,
-    pub topic: Option<String>,
-    pub partition: Option<i32>,
-    pub reason: Option<String>,
-    pub actor: Option<String>,
-}
-
-#[derive(Default, Serialize, Deserialize)]
-pub struct Resumed {
-    pub resumed: Vec<String>,
-    pub unreachable: Vec<String>,
-}
-
-impl Question for Resume {
-    type Answer = Resumed;
-    const CHANGES: bool = true;
-
-    fn path(&self) -> String {
-        "/v1/resume".into()
-    }
-
-    async fn answer(self, node: Arc<Node>) -> Result<Resumed, Problem> {
-        let act =
-            node.site.act("resume", self.actor.as_deref(), self.reason.as_deref().unwrap_or("not given"))?;
-        let wiring = node.wiring();
-        if let Some(name) =
-            self.target.as_ref().filter(|name| !wiring.config.targets.iter().any(|it| it.name == **name))
-        {
-            return Err(bad_request(format!("the config has no target {name:?}")));
-        }
-        if let Some(name) =
-            self.workflow.as_ref().filter(|name| !wiring.brakes.iter().any(|it| it.name == **name))
-        {
-            return Err(bad_request(format!("the config has no workflow {name:?}")));
-        }
-        let of_shards = self.topic.is_some() || self.partition.is_some();
-        let everything = !of_shards && self.target.is_none() && self.workflow.is_none();
-        let ports = wiring.ports.iter().filter(|port| everything || self.target.as_ref() == Some(&port.name));
-        let brakes =
-            wiring.brakes.iter().filter(|brake| everything || self.workflow.as_ref() == Some(&brake.name));
-        let mut answer = Resumed::default();
-        answer.resumed.extend(ports.filter(|port| port.resume()).map(|port| format!("target {}", port.name)));
-        answer
-            .resumed
-            .extend(brakes.filter(|brake| brake.resume()).map(|brake| format!("workflow {}", brake.name)));
-        let paused = node.read_ledgers(Vec::new(), |paused, _, shard, view| {
-            paused.extend(view.saved()?.and_then(|saved| saved.facts.course.paused).map(|_| shard.clone()));
-            Ok(())
-        });
-        let chosen = |shard: &ShardId| {
-            (of_shards || everything)
-                && self.topic.as_deref().is_none_or(|topic| *topic == *shard.topic)
-                && self.partition.is_none_or(|partition| partition == shard.partition)
-        };
-        for shard in paused.await?.into_iter().filter(chosen) {
-            let act = act.clone();
-            match node.change(&shard, move |engine| Ok(engine.resume(act))).await? {
-                Some(was_paused) => answer.resumed.extend(was_paused.then(|| format!("shard {shard}"))),
-                None => answer.unreachable.push(not_serving(&shard)),
-            }
-        }
-        Ok(answer)
-    }
-}
-
-impl Answer for Resumed {
-    fn merge(&mut self, mut other: Self) {
-        self.resumed.append(&mut other.resumed);
-        self.unreachable.append(&mut other.unreachable);
-    }
-
-    fn unreachable(&mut self) -> &mut Vec<String> {
-        &mut self.unreachable
     }
 }

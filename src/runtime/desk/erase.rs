@@ -2,9 +2,10 @@
 
 use std::{collections::BTreeSet, sync::Arc};
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Changes, Question, bad_request, not_serving};
+use super::{Caller, Changes, Question, bad_request, not_serving};
 use crate::{
     engine::Subject,
     journal::StoredBody,
@@ -12,7 +13,7 @@ use crate::{
     runtime::{Mode, Node, Site, blocking},
 };
 
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Erase {
     pub key: Option<String>,
@@ -32,7 +33,7 @@ impl Question for Erase {
         "/v1/erase".into()
     }
 
-    async fn answer(self, node: Arc<Node>) -> Result<Changes, Problem> {
+    async fn answer(self, node: Arc<Node>, caller: Caller) -> Result<Changes, Problem> {
         // The key itself may be personal data, so the journal gets only its hash.
         let (subject, what) = match (self.key.as_deref().map(|key| short_hash(key.as_bytes())), &self.event) {
             (Some(key), None) => (Subject::Key(key), format!("erase key {key:016x}")),
@@ -43,7 +44,13 @@ impl Question for Erase {
         };
         let act = self
             .apply
-            .then(|| node.site.act(&what, self.actor.as_deref(), self.reason.as_deref().unwrap_or_default()))
+            .then(|| {
+                node.site.act(
+                    &what,
+                    caller.actor(self.actor.as_deref()),
+                    self.reason.as_deref().unwrap_or_default(),
+                )
+            })
             .transpose()?;
         let looked_for = subject.clone();
         let found = node.read_ledgers(Vec::new(), move |found, node, shard, view| {

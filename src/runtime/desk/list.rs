@@ -2,9 +2,10 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Answer, Question, bad_request};
+use super::{Answer, Caller, Question, bad_request};
 use crate::{
     config::Workflow,
     ledger::View,
@@ -15,7 +16,7 @@ use crate::{
 const PAGE_ROWS: usize = 1_000;
 const MOST_ROWS: usize = 100_000;
 
-#[derive(Clone, Default, Serialize, Deserialize)]
+#[derive(Clone, Default, Serialize, Deserialize, JsonSchema)]
 pub struct List {
     pub state: Option<String>,
     pub limit: Option<usize>,
@@ -23,14 +24,14 @@ pub struct List {
     pub after: Option<String>,
 }
 
-#[derive(Default, Serialize, Deserialize)]
+#[derive(Default, Serialize, Deserialize, JsonSchema)]
 pub struct Listing {
     pub operations: Vec<Row>,
     pub next: Option<String>,
     pub unreachable: Vec<String>,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 pub struct Row {
     pub key: String,
     pub event_id: Option<String>,
@@ -61,7 +62,7 @@ impl Question for List {
         "/v1/operations".into()
     }
 
-    async fn answer(self, node: Arc<Node>) -> Result<Listing, Problem> {
+    async fn answer(self, node: Arc<Node>, _caller: Caller) -> Result<Listing, Problem> {
         let named = |name: &String| OperationState::ALL.into_iter().find(|state| state.name() == name);
         let unknown = || {
             bad_request(format!(

@@ -1,15 +1,23 @@
 //! What people and programs can ask of a node. Each question is answered for this process's own
 //! shards, and the answers of several instances merge into one.
 
+pub mod advice;
+pub mod audit;
 pub mod backfill;
+pub mod bulk;
+mod caller;
 mod confirm;
 mod decide;
 mod erase;
 mod gauges;
-mod list;
+pub mod list;
+pub mod mask;
+mod pause;
+pub mod queue;
 mod repair;
-mod show;
-mod status;
+pub mod search;
+pub mod show;
+pub mod status;
 mod submit;
 
 use std::{
@@ -17,12 +25,20 @@ use std::{
     time::{Duration, Instant},
 };
 
+pub use advice::Troubles;
+pub use audit::Audit;
+pub use bulk::{BulkApply, BulkPreview};
+pub use caller::Caller;
 pub use confirm::{Confirm, Confirmed};
-pub use decide::{Resolve, Resolved, Resume};
+pub use decide::{Resolve, Resolved};
 pub use erase::Erase;
 pub use gauges::metrics_text;
 pub use list::List;
+pub use pause::{Pause, Resume};
+pub use queue::Queue;
 pub use repair::{Remedy, Repair};
+use schemars::JsonSchema;
+pub use search::Search;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 pub use show::Show;
 pub use status::{Status, StatusQuery, readiness};
@@ -34,6 +50,7 @@ use super::{
     site::{blocking, guarded},
 };
 use crate::{
+    config::Role,
     ledger::View,
     model::{Act, Fault, Problem, ShardId},
 };
@@ -44,20 +61,27 @@ const NAME_CHARS: usize = 255;
 const OPENING: Duration = Duration::from_secs(5);
 const CHECKPOINT: Duration = Duration::from_secs(3);
 
-pub trait Question: Clone + Serialize + DeserializeOwned + Send + Sync + 'static {
+pub trait Question: Clone + JsonSchema + Serialize + DeserializeOwned + Send + Sync + 'static {
     type Answer: Answer;
     /// Asked with POST rather than GET.
     const CHANGES: bool;
+    const NEEDS: Role = if Self::CHANGES { Role::Operator } else { Role::Viewer };
+    /// Without it, a caller who is limited to some workflows may not ask.
+    const HONOURS_WORKFLOWS: bool = false;
 
     fn path(&self) -> String;
 
-    fn answer(self, node: Arc<Node>) -> impl Future<Output = Result<Self::Answer, Problem>> + Send;
+    fn answer(
+        self,
+        node: Arc<Node>,
+        caller: Caller,
+    ) -> impl Future<Output = Result<Self::Answer, Problem>> + Send;
 
     /// Completes the merged answer.
     fn finish(&self, _answer: &mut Self::Answer, _node: &Node) {}
 }
 
-pub trait Answer: Serialize + DeserializeOwned + Send + 'static {
+pub trait Answer: JsonSchema + Serialize + DeserializeOwned + Send + 'static {
     /// It can tell by itself that no instance has answered for some shard.
     const NAMES_MISSING_SHARDS: bool = false;
 
@@ -178,7 +202,7 @@ impl Site {
 }
 
 /// What a command that previews would do, or has done.
-#[derive(Default, Serialize, Deserialize)]
+#[derive(Default, Serialize, Deserialize, JsonSchema)]
 pub struct Changes {
     pub changes: Vec<String>,
     pub unreachable: Vec<String>,

@@ -2,9 +2,10 @@
 
 use std::sync::Arc;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Changes, Question, bad_request};
+use super::{Caller, Changes, Question, bad_request};
 use crate::{
     config::{JournalKind, Start},
     engine::{Replay, checks::Source},
@@ -17,7 +18,7 @@ use crate::{
     },
 };
 
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Repair {
     pub remedy: Remedy,
@@ -30,7 +31,7 @@ pub struct Repair {
     pub actor: Option<String>,
 }
 
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case", deny_unknown_fields)]
 pub enum Remedy {
     AcceptGap,
@@ -57,10 +58,13 @@ impl Question for Repair {
         "/v1/repair".into()
     }
 
-    async fn answer(self, node: Arc<Node>) -> Result<Changes, Problem> {
+    async fn answer(self, node: Arc<Node>, caller: Caller) -> Result<Changes, Problem> {
         self.check()?;
         let reason = self.reason.as_deref().unwrap_or_default();
-        let act = self.apply.then(|| node.site.act("repair", self.actor.as_deref(), reason)).transpose()?;
+        let act = self
+            .apply
+            .then(|| node.site.act("repair", caller.actor(self.actor.as_deref()), reason))
+            .transpose()?;
         let mut answer = Changes::default();
         for id in self.shards(&node).await? {
             let shard = node.shard(&id);
@@ -205,6 +209,7 @@ impl Site {
         );
         self.journal_repair(shard, seat, Purpose::Amend, &change, act, |state| {
             let read = Entry::Read {
+                copies: None,
                 next_offset: state.facts.read.max(first),
                 tally: Tally::default(),
                 last_record: state.facts.last_record,
@@ -242,7 +247,8 @@ impl Site {
                 Entry::Forget { first_segment: facts.first_segment, horizon_ms: cutover_horizon_ms(facts) };
             let course =
                 Entry::Course(Box::new(crate::model::Course { cutover: None, ..facts.course.clone() }));
-            let read = Entry::Read { next_offset: offset, tally: Tally::default(), last_record: None };
+            let read =
+                Entry::Read { next_offset: offset, tally: Tally::default(), last_record: None, copies: None };
             state.pins().within(..).map(unpin).chain([horizon, course, read]).collect()
         })
     }

@@ -3,10 +3,11 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use bytes::Bytes;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::{Answer, Question, list::Names};
+use super::{Answer, Caller, Question, list::Names};
 use crate::{
     decode::decode,
     ledger::View,
@@ -20,14 +21,14 @@ use crate::{
 /// A body beyond this is cut short, with its size.
 const SHOWN_BYTES: usize = 64 << 10;
 
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize, JsonSchema)]
 pub struct Show {
     /// An event ID or an operation key.
     pub id: String,
 }
 
 /// Several events can share an ID: conflicts, and serial IDs on other topics.
-#[derive(Default, Serialize, Deserialize)]
+#[derive(Default, Serialize, Deserialize, JsonSchema)]
 pub struct Shown {
     pub events: Vec<Value>,
     pub unreachable: Vec<String>,
@@ -41,7 +42,7 @@ impl Question for Show {
         "/v1/events".into()
     }
 
-    async fn answer(self, node: Arc<Node>) -> Result<Shown, Problem> {
+    async fn answer(self, node: Arc<Node>, _caller: Caller) -> Result<Shown, Problem> {
         // The person on call asks about an open operation, which needs no pass over the receipts.
         let open = self.clone().search(&node, false).await?;
         if open.events.is_empty() { self.search(&node, true).await } else { Ok(open) }

@@ -5,11 +5,12 @@ use std::{
     sync::{Arc, atomic::Ordering},
 };
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Answer, Question};
+use super::{Answer, Caller, Question, pause::pause_name};
 use crate::{
-    model::{Fault, OperationState, Problem, ShardId, Totals},
+    model::{Fault, OperationState, Pause, PauseScope, Problem, ShardId, Totals},
     runtime::{
         Mode, Node, Phase,
         shard::Live,
@@ -18,11 +19,11 @@ use crate::{
     },
 };
 
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize, JsonSchema)]
 pub struct StatusQuery {}
 
 /// Counts are the journal's, so they last across restarts.
-#[derive(Default, Serialize, Deserialize)]
+#[derive(Default, Serialize, Deserialize, JsonSchema)]
 pub struct Status {
     pub name: String,
     pub records: u64,
@@ -39,13 +40,16 @@ pub struct Status {
     pub targets: Vec<TargetStatus>,
     /// On any instance.
     pub paused_workflows: BTreeSet<String>,
+    /// What people have paused. It counts in `targets` and `paused_workflows` too.
+    #[serde(default)]
+    pub pauses: Vec<PauseStatus>,
     /// By the address of each instance whose latest reload was refused.
     #[serde(default)]
     pub refused_reloads: BTreeMap<String, Problem>,
     pub unreachable: Vec<String>,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 pub struct ShardStatus {
     pub topic: String,
     pub partition: i32,
@@ -61,19 +65,28 @@ pub struct ShardStatus {
     pub horizon: Option<String>,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 pub struct ReplayStatus {
     pub read: u64,
     pub total: u64,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 pub struct TargetStatus {
     pub name: String,
     /// On any instance.
     pub paused: bool,
     /// The verdict that keeps it paused.
     pub verdict: Option<String>,
+}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct PauseStatus {
+    pub scope: PauseScope,
+    pub name: String,
+    pub actor: String,
+    pub reason: String,
+    pub at: String,
 }
 
 impl Question for StatusQuery {
@@ -84,7 +97,7 @@ impl Question for StatusQuery {
         "/v1/status".into()
     }
 
-    async fn answer(self, node: Arc<Node>) -> Result<Status, Problem> {
+    async fn answer(self, node: Arc<Node>, _caller: Caller) -> Result<Status, Problem> {
         let ids = node.own_shards()?;
         blocking(move || Ok(node.status_of(&ids))).await.map_err(Fault::into_problem)
     }
@@ -123,6 +136,18 @@ impl Answer for Status {
         for paused in other.targets.into_iter().filter(|target| target.paused) {
             self.targets.retain(|target| target.name != paused.name);
             self.targets.push(paused);
+        }
+        for pause in other.pauses {
+            match pause.scope {
+                PauseScope::Target => {
+                    self.targets.iter_mut().filter(|it| it.name == pause.name).for_each(|it| it.paused = true)
+                }
+                PauseScope::Workflow => _ = self.paused_workflows.insert(pause.name.clone()),
+                PauseScope::Shard => {}
+            }
+            if !self.pauses.iter().any(|it| it.scope == pause.scope && it.name == pause.name) {
+                self.pauses.push(pause);
+            }
         }
         self.paused_workflows.append(&mut other.paused_workflows);
         self.refused_reloads.append(&mut other.refused_reloads);
@@ -186,6 +211,7 @@ impl Node {
         if live.totals.is_none()
             && let Ok(Some(saved)) = guarded(|| self.site.ledger.view(id).saved())
         {
+            live.pauses = saved.facts.course.pauses.unwrap_or_default();
             live.problem = live.problem.or(saved.facts.course.closed).or(saved.facts.course.paused);
             (live.totals, live.position) = (Some(saved.facts.totals), saved.position);
             (live.receipts, live.horizon_ms) = (saved.receipts, saved.facts.horizon_ms);
@@ -198,7 +224,15 @@ impl Node {
             .map(|end| (end.max(live.next_offset) - live.position).max(0) as u64);
         let Totals { tally, events, conflicts, invalid, attempts, unmatched, operations } =
             live.totals.unwrap_or_default();
+        let pauses = live.pauses.into_iter().map(|Pause { scope, name, act }| PauseStatus {
+            scope,
+            name: pause_name(&self.site.current_config(), scope, &name),
+            actor: act.actor,
+            reason: act.reason,
+            at: time_text(act.at_ms),
+        });
         Status {
+            pauses: pauses.collect(),
             records: tally.records,
             events,
             duplicates: tally.duplicates,

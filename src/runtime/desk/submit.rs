@@ -4,10 +4,11 @@ use std::sync::Arc;
 
 use base64::prelude::{BASE64_STANDARD, Engine as _};
 use bytes::Bytes;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::{Answer, Engine, Question, bad_request, list::Names, not_serving, show::outputs};
+use super::{Answer, Caller, Engine, Question, bad_request, list::Names, not_serving, show::outputs};
 use crate::{
     config::Config,
     engine::Submitted,
@@ -19,14 +20,14 @@ use crate::{
 const TYPE_CHARS: usize = 128;
 const KEY_BYTES: usize = 512;
 
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize, JsonSchema)]
 pub struct Submit {
     pub events: Arc<[Submission]>,
     /// The answer is to describe each event's runs.
     pub with_runs: bool,
 }
 
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize, JsonSchema)]
 pub struct Submission {
     pub id: String,
     pub kind: String,
@@ -34,11 +35,12 @@ pub struct Submission {
     /// `api`, or `webhooks/NAME`.
     pub source: String,
     #[serde(with = "in_base64")]
+    #[schemars(with = "String")]
     pub payload: Bytes,
 }
 
 /// What became of one event, durably. A run is null unless it was asked for.
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Fate {
     Created(Value),
@@ -49,7 +51,7 @@ pub enum Fate {
     Full,
 }
 
-#[derive(Default, Serialize, Deserialize)]
+#[derive(Default, Serialize, Deserialize, JsonSchema)]
 pub struct Fates {
     /// One for each event, from the owner alone.
     pub fates: Option<Vec<Fate>>,
@@ -64,7 +66,7 @@ impl Question for Submit {
         "/v1/submit".into()
     }
 
-    async fn answer(self, node: Arc<Node>) -> Result<Fates, Problem> {
+    async fn answer(self, node: Arc<Node>, _caller: Caller) -> Result<Fates, Problem> {
         let config = node.site.current_config();
         let id = ShardId::new(&config.inbound_topic(), 0);
         // A run from a file has no inbound shard until it is needed.

@@ -263,6 +263,7 @@ impl Move<'_> {
         let engine = self.engines.get_mut(&shard).expect("it is open");
         let tally = Tally { records: (boundary - engine.state().facts.read) as u64, ..Tally::default() };
         engine.amend(Entry::Read {
+            copies: None,
             next_offset: boundary,
             tally,
             last_record: engine.state().facts.last_record,

@@ -1,0 +1,3 @@
+//! Not built yet.
+
+pub fn start(_desk: std::sync::Arc<super::Desk>) {}

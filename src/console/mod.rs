@@ -1,0 +1,5 @@
+//! Not built yet.
+
+pub fn routes() -> axum::Router {
+    axum::Router::new()
+}

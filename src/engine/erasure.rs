@@ -1,0 +1,42 @@
+//! Letting go of one key's or event's bytes.
+
+use super::{Engine, Store};
+use crate::model::{Act, BodyId, Entry, EventId, EventState, Whereabouts};
+
+/// Whose bytes `erase` removes.
+#[derive(Clone, Debug)]
+pub enum Subject {
+    /// The hash of a key.
+    Key(u64),
+    Event(EventId),
+}
+
+impl Subject {
+    pub fn covers(&self, event: &EventState) -> bool {
+        match self {
+            Self::Key(key) => event.key == Some(*key),
+            Self::Event(id) => event.has_id(id),
+        }
+    }
+
+    pub fn owns(&self, body: &BodyId) -> bool {
+        match self {
+            Self::Key(key) => body.key == Some(*key),
+            Self::Event(id) => body.event == id.fingerprint(),
+        }
+    }
+}
+
+impl<S: Store> Engine<S> {
+    /// Lets go of the subject's open events' bytes. Once that is durable, delete its bodies.
+    pub fn erase(&mut self, subject: &Subject, act: Act) {
+        let events = self.state.open_events().filter(|event| subject.covers(event));
+        let numbers: Vec<u64> = events.map(|event| event.number).collect();
+        self.emit(Entry::Act(act));
+        for number in &numbers {
+            self.let_go(*number);
+            self.emit(Entry::Park { event: *number, record: Whereabouts::Erased });
+        }
+        numbers.into_iter().for_each(|number| self.review(number));
+    }
+}

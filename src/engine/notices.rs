@@ -1,0 +1,1 @@
+//! When people are told, and of what.

@@ -1,0 +1,241 @@
+//! `pause` and `resume`. A person's pause is journaled in every shard that it bears on.
+
+use std::sync::Arc;
+
+use futures_util::future::join_all;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{Answer, Caller, Question, bad_request, not_serving};
+use crate::{
+    config::Config,
+    model::{self, Act, PauseScope, Problem, ShardId},
+    runtime::{Node, open::Engine},
+};
+
+/// Pauses a target, a workflow or a topic's shards until a person resumes it.
+#[derive(Clone, Serialize, Deserialize, JsonSchema)]
+#[serde(transparent)]
+pub struct Pause(pub Resume);
+
+/// With no target, workflow or topic, everything that is paused.
+#[derive(Clone, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Resume {
+    pub target: Option<String>,
+    pub workflow: Option<String>,
+    pub topic: Option<String>,
+    pub partition: Option<i32>,
+    /// A pause needs one.
+    pub reason: Option<String>,
+    /// It counts only where the credentials name nobody.
+    pub actor: Option<String>,
+}
+
+#[derive(Default, Serialize, Deserialize, JsonSchema)]
+pub struct Paused {
+    /// Including what was paused already.
+    pub paused: Vec<String>,
+    /// These shards are not paused. Ask again once they are back.
+    pub unreachable: Vec<String>,
+}
+
+#[derive(Default, Serialize, Deserialize, JsonSchema)]
+pub struct Resumed {
+    pub resumed: Vec<String>,
+    pub unreachable: Vec<String>,
+}
+
+impl Resume {
+    /// The target and the workflow that it names, as pauses name them.
+    fn named(&self, config: &Config, caller: &Caller) -> Result<Vec<(PauseScope, String)>, Problem> {
+        let lacks = |kind: &str, name: &String| bad_request(format!("the config has no {kind} {name:?}"));
+        let target = self.target.as_ref().map(|name| {
+            let known =
+                config.targets.iter().find(|it| it.name == *name).ok_or_else(|| lacks("target", name))?;
+            Ok((PauseScope::Target, known.name.clone()))
+        });
+        let workflow = self.workflow.as_ref().map(|name| {
+            let known =
+                config.workflows.iter().find(|it| it.name == *name).ok_or_else(|| lacks("workflow", name))?;
+            Ok((PauseScope::Workflow, known.id.clone()))
+        });
+        let named: Vec<_> = target.into_iter().chain(workflow).collect::<Result<_, Problem>>()?;
+        let is_own = matches!(&named[..], [(PauseScope::Workflow, id)] if caller.sees(Some(id)))
+            && !self.is_of_shards();
+        if caller.workflows.is_some() && !is_own {
+            let why = "your role may pause and resume only its own workflows. Nothing was changed.";
+            return Err(Problem::new("FORBIDDEN", why));
+        }
+        Ok(named)
+    }
+
+    fn is_of_shards(&self) -> bool {
+        self.topic.is_some() || self.partition.is_some()
+    }
+
+    fn covers(&self, shard: &ShardId) -> bool {
+        self.is_of_shards()
+            && self.topic.as_deref().is_none_or(|topic| *topic == *shard.topic)
+            && self.partition.is_none_or(|partition| partition == shard.partition)
+    }
+}
+
+/// As people know it: a workflow by today's name.
+pub fn pause_name(config: &Config, scope: PauseScope, name: &str) -> String {
+    let workflow = config.workflow_by_id(name).filter(|_| scope == PauseScope::Workflow);
+    workflow.map_or(name, |workflow| &workflow.name).to_owned()
+}
+
+fn label(config: &Config, scope: PauseScope, name: &str) -> String {
+    format!("{} {}", scope.name(), pause_name(config, scope, name))
+}
+
+/// Returns what the shards say they did, and those that could not be asked.
+async fn on_each<Work: FnOnce(&mut Engine) -> Vec<String> + Send + 'static>(
+    node: &Arc<Node>,
+    shards: Vec<ShardId>,
+    work: impl Fn(&ShardId) -> Work,
+) -> (Vec<String>, Vec<String>) {
+    let asks = shards.iter().map(|shard| {
+        let work = work(shard);
+        node.change(shard, move |engine| {
+            engine.want_checkpoint();
+            Ok(work(engine))
+        })
+    });
+    let (mut done, mut unreachable) = (Vec::new(), Vec::new());
+    for (answer, shard) in join_all(asks.collect::<Vec<_>>()).await.into_iter().zip(&shards) {
+        match answer {
+            Ok(Some(labels)) => unite(&mut done, labels),
+            Ok(None) => unreachable.push(not_serving(shard)),
+            Err(problem) => unreachable.push(format!("{shard}: {problem}")),
+        }
+    }
+    (done, unreachable)
+}
+
+fn unite(labels: &mut Vec<String>, more: Vec<String>) {
+    labels.extend(more);
+    labels.sort();
+    labels.dedup();
+}
+
+impl Question for Pause {
+    type Answer = Paused;
+    const CHANGES: bool = true;
+    const HONOURS_WORKFLOWS: bool = true;
+
+    fn path(&self) -> String {
+        "/v1/pause".into()
+    }
+
+    async fn answer(self, node: Arc<Node>, caller: Caller) -> Result<Paused, Problem> {
+        let (asked, config) = (self.0, node.site.current_config());
+        let act = node.site.act(
+            "pause",
+            caller.actor(asked.actor.as_deref()),
+            asked.reason.as_deref().unwrap_or(""),
+        )?;
+        let named = asked.named(&config, &caller)?;
+        if named.len() + usize::from(asked.is_of_shards()) != 1 {
+            return Err(bad_request("name one target, one workflow or one topic to pause"));
+        }
+        let mut shards = node.own_shards()?;
+        shards.retain(|shard| !named.is_empty() || asked.covers(shard));
+        let (paused, unreachable) = on_each(&node, shards, |shard| {
+            let (scope, name) =
+                named.first().cloned().unwrap_or_else(|| (PauseScope::Shard, shard.to_string()));
+            let (label, what) = (label(&config, scope, &name), format!("pause {} {name}", scope.name()));
+            let pause = model::Pause { scope, name, act: Act { what, ..act.clone() } };
+            move |engine: &mut Engine| {
+                engine.pause(pause);
+                vec![label]
+            }
+        })
+        .await;
+        Ok(Paused { paused, unreachable })
+    }
+}
+
+impl Question for Resume {
+    type Answer = Resumed;
+    const CHANGES: bool = true;
+    const HONOURS_WORKFLOWS: bool = true;
+
+    fn path(&self) -> String {
+        "/v1/resume".into()
+    }
+
+    async fn answer(self, node: Arc<Node>, caller: Caller) -> Result<Resumed, Problem> {
+        let reason = self.reason.as_deref().unwrap_or("not given");
+        let (act, wiring) =
+            (node.site.act("resume", caller.actor(self.actor.as_deref()), reason)?, node.wiring());
+        let named = self.named(&wiring.config, &caller)?;
+        let everything = named.is_empty() && !self.is_of_shards();
+        let paused = node.read_ledgers(Vec::new(), |paused, _, shard, view| {
+            let course = view.saved()?.map(|saved| saved.facts.course);
+            paused.extend(
+                course.filter(|it| it.paused.is_some() || it.pauses.is_some()).map(|_| shard.clone()),
+            );
+            Ok(())
+        });
+        let (mut resumed, unreachable) = on_each(&node, paused.await?, |shard| {
+            let (is_covered, shard) = (everything || self.covers(shard), shard.clone());
+            let (named, act, config) = (named.clone(), act.clone(), wiring.config.clone());
+            move |engine: &mut Engine| {
+                let chosen = |pause: &model::Pause| match pause.scope {
+                    PauseScope::Shard => is_covered,
+                    scope => everything || named.contains(&(scope, pause.name.clone())),
+                };
+                let ended =
+                    engine.end_pauses(chosen, &act).into_iter().map(|it| label(&config, it.scope, &it.name));
+                ended.chain((is_covered && engine.resume(act)).then(|| format!("shard {shard}"))).collect()
+            }
+        })
+        .await;
+        let ports = wiring.ports.iter().filter(|port| everything || self.target.as_ref() == Some(&port.name));
+        let brakes =
+            wiring.brakes.iter().filter(|brake| everything || self.workflow.as_ref() == Some(&brake.name));
+        let targets = ports.filter(|port| port.resume()).map(|port| format!("target {}", port.name));
+        let workflows = brakes.filter(|brake| brake.resume()).map(|brake| format!("workflow {}", brake.name));
+        unite(&mut resumed, targets.chain(workflows).collect());
+        Ok(Resumed { resumed, unreachable })
+    }
+}
+
+impl Answer for Paused {
+    fn merge(&mut self, mut other: Self) {
+        unite(&mut self.paused, other.paused);
+        self.unreachable.append(&mut other.unreachable);
+    }
+
+    fn unreachable(&mut self) -> &mut Vec<String> {
+        &mut self.unreachable
+    }
+}
+
+impl Answer for Resumed {
+    fn merge(&mut self, mut other: Self) {
+        unite(&mut self.resumed, other.resumed);
+        self.unreachable.append(&mut other.unreachable);
+    }
+
+    fn unreachable(&mut self) -> &mut Vec<String> {
+        &mut self.unreachable
+    }
+}
+
+impl Node {
+    /// A shard that is new must not call what people have paused on the others.
+    pub(in crate::runtime) fn pass_on_pauses(&self, engine: &mut Engine) {
+        let has_past = |facts: &model::Facts| facts.next_number > 0 || !facts.acts.is_empty();
+        if has_past(&engine.state().facts) {
+            return;
+        }
+        let saved = self.shards().into_iter().filter_map(|it| self.site.ledger.view(&it.id).saved().ok()?);
+        let elder = saved.map(|saved| saved.facts).find(has_past);
+        let pauses = elder.and_then(|facts| facts.course.pauses).unwrap_or_default();
+        pauses.into_iter().filter(|it| it.scope != PauseScope::Shard).for_each(|pause| engine.pause(pause));
+    }
+}
