@@ -1,4 +1,4 @@
-//! Who may use `/v1`: whoever has `api.token`, or with none set, programs on this host.
+//! Lets a request through to its route, with its caller; or refuses it before its body is read.
 
 use std::{
     net::{IpAddr, SocketAddr},
@@ -7,83 +7,104 @@ use std::{
 
 use axum::{
     extract::{ConnectInfo, Request, State},
-    http::{HeaderMap, header, uri::Authority},
+    http::{HeaderMap, HeaderValue, header},
     middleware::Next,
-    response::Response,
+    response::{IntoResponse, Response},
 };
 
-use super::{Desk, refuse};
-use crate::model::Problem;
+use super::{
+    Desk,
+    identity::{Identity, identify, text, token_required},
+    peers::{self, CALLER_HEADER, INSTANCE_HEADER, SCOPE_HEADER},
+    refuse,
+};
+use crate::{
+    config::Role,
+    model::Problem,
+    runtime::desk::{Caller, bad_request},
+};
+
+/// Whom a route is for.
+#[derive(Clone, Copy)]
+pub struct Rule {
+    /// `None` is any role.
+    pub needs: Option<Role>,
+    /// It keeps a caller to its workflows. Otherwise a caller that is limited to some is refused.
+    pub honours_workflows: bool,
+    /// The instance that calls it has checked a sender's request or a provider's signature.
+    pub instances_only: bool,
+}
+
+#[derive(Clone)]
+pub struct Admitted {
+    pub caller: Caller,
+    /// Another instance asks, about this one's own shards.
+    pub is_forwarded: bool,
+}
 
 pub async fn guard(
-    State(desk): State<Arc<Desk>>,
+    State((desk, rule)): State<(Arc<Desk>, Rule)>,
     ConnectInfo(peer): ConnectInfo<SocketAddr>,
-    request: Request,
+    mut request: Request,
     next: Next,
 ) -> Response {
-    let token = desk.node.site.config.api.token.as_ref().map(|token| token.reveal());
-    let unreadable = |_| Problem::new("UNAVAILABLE", "the instance cannot read its `api.token`");
-    match token
-        .transpose()
-        .map_err(unreadable)
-        .and_then(|token| check(token.as_deref(), peer.ip(), request.headers()))
-    {
-        Ok(()) => next.run(request).await,
+    match admit(&desk, rule, peer.ip(), request.headers()).await {
+        Ok(admitted) => {
+            request.extensions_mut().insert(admitted);
+            next.run(request).await
+        }
+        Err(problem) if problem.code == "TOKEN_REQUIRED" => {
+            ([(header::WWW_AUTHENTICATE, "Bearer")], refuse(&problem)).into_response()
+        }
         Err(problem) => refuse(&problem),
     }
 }
 
-fn check(token: Option<&str>, peer: IpAddr, headers: &HeaderMap) -> Result<(), Problem> {
-    let text = |name| headers.get(name).and_then(|value| value.to_str().ok());
-    if let Some(token) = token {
-        // Hashes compare in constant time.
-        let given = text(header::AUTHORIZATION).and_then(|value| value.strip_prefix("Bearer "));
-        let right =
-            given.is_some_and(|given| blake3::hash(given.as_bytes()) == blake3::hash(token.as_bytes()));
-        return right.then_some(()).ok_or_else(|| {
-            Problem::new("TOKEN_REQUIRED", "send `api.token` as a bearer token. Nothing was changed.")
-        });
+async fn admit(desk: &Desk, rule: Rule, peer: IpAddr, headers: &HeaderMap) -> Result<Admitted, Problem> {
+    let config = desk.node.site.current_config();
+    let (api, is_forwarded) = (&config.api, headers.contains_key(SCOPE_HEADER));
+    // Instances that have an `api.token` know each other by it.
+    let by_membership = is_forwarded && api.is_guarded() && api.token.is_none();
+    let identity = match text(headers, INSTANCE_HEADER).filter(|_| by_membership) {
+        Some(secret) if desk.is_member(secret).await? => Identity::Unnamed,
+        Some(_) => return Err(token_required()),
+        None => identify(api, peer, headers)?,
+    };
+    let scope = text(headers, SCOPE_HEADER).map(peers::deployment_in);
+    if is_forwarded && scope != Some(config.name.as_str()) {
+        let why = "another deployment answers at this address; check `advertise`";
+        return Err(Problem::new("WRONG_DEPLOYMENT", why));
     }
-    // A web page can reach loopback through the operator's browser: directly, or by a name of its own.
-    let host = text(header::HOST).and_then(|host| host.parse::<Authority>().ok());
-    let by_address = host.is_some_and(|host| {
-        host.host() == "localhost" || host.host().trim_matches(['[', ']']).parse::<IpAddr>().is_ok()
-    });
-    let local = peer.to_canonical().is_loopback() && by_address && !headers.contains_key(header::ORIGIN);
-    local.then_some(()).ok_or_else(|| {
-        Problem::new("FORBIDDEN", "without `api.token`, only programs on the instance's own host may ask. Set the same token on every instance.")
-    })
+    let caller = match identity {
+        Identity::Unnamed if is_forwarded => peers::caller_in(headers)?,
+        Identity::Unnamed if rule.instances_only => {
+            return Err(bad_request(
+                "only instances use this route; a person confirms with `resolve`, and a sender uses /v1/events",
+            ));
+        }
+        Identity::Named { .. }
+            if is_forwarded || rule.instances_only || headers.contains_key(CALLER_HEADER) =>
+        {
+            let why = "only instances use this route, or the `oncebox-` headers. Nothing was changed.";
+            return Err(Problem::new("INSTANCES_ONLY", why));
+        }
+        identity => identity.caller(rule.needs)?,
+    };
+    if caller.workflows.is_some() && !rule.honours_workflows {
+        let why = "this reaches every workflow, and your role is limited to some. Nothing was changed.";
+        return Err(Problem::new("FORBIDDEN", why));
+    }
+    Ok(Admitted { caller, is_forwarded })
 }
 
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn only_the_token_or_a_local_program_gets_in() {
-        let (local, remote) = ("127.0.0.1", "192.0.2.1");
-        for (story, token, peer, headers, refusal) in [
-            ("local program", None, local, vec![("host", "127.0.0.1:8686")], None),
-            ("local, by IPv6", None, "::1", vec![("host", "[::1]:8686")], None),
-            ("another host", None, remote, vec![("host", "127.0.0.1:8686")], Some("FORBIDDEN")),
-            (
-                "a page",
-                None,
-                local,
-                vec![("host", "localhost:8686"), ("origin", "https://example.com")],
-                Some("FORBIDDEN"),
-            ),
-            ("a page's own name", None, local, vec![("host", "example.com:8686")], Some("FORBIDDEN")),
-            ("the token", Some("t"), remote, vec![("authorization", "Bearer t")], None),
-            ("another token", Some("t"), local, vec![("authorization", "Bearer u")], Some("TOKEN_REQUIRED")),
-            ("no token, though local", Some("t"), local, vec![("host", "localhost")], Some("TOKEN_REQUIRED")),
-        ] {
-            let headers = headers
-                .into_iter()
-                .map(|(name, value)| (name.parse().unwrap(), value.parse().unwrap()))
-                .collect();
-            let code = check(token, peer.parse().unwrap(), &headers).err().map(|problem| problem.code);
-            assert_eq!(code.as_deref(), refusal, "{story}");
-        }
+/// Keeps every answer out of other sites' pages, and data out of caches.
+pub async fn shield(request: Request, next: Next) -> Response {
+    let holds_data = request.uri().path().starts_with("/v1");
+    let mut response = next.run(request).await;
+    let always = [("x-content-type-options", "nosniff"), ("x-frame-options", "DENY")];
+    let for_data = [("cache-control", "no-store"), ("cross-origin-resource-policy", "same-origin")];
+    for (name, value) in always.into_iter().chain(for_data.into_iter().filter(|_| holds_data)) {
+        response.headers_mut().insert(name, HeaderValue::from_static(value));
     }
+    response
 }

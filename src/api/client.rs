@@ -2,13 +2,16 @@
 
 use std::time::Duration;
 
-use serde::Deserialize;
+use reqwest::StatusCode;
 
-use super::SCOPE_HEADER;
+use super::{
+    Refusal,
+    peers::{INSTANCE_HEADER, SCOPE_HEADER},
+};
 use crate::{
     config::{Config, Secret},
     model::Problem,
-    runtime::desk::Question,
+    runtime::desk::{Question, StatusQuery, bad_request},
     target::install_tls,
 };
 
@@ -24,8 +27,19 @@ pub struct Client {
     token: Option<Secret>,
 }
 
+pub(super) struct Forwarding<'a> {
+    pub headers: Vec<(&'static str, String)>,
+    /// Replaces the one in the body, which a release without named callers would journal.
+    pub actor: Option<&'a str>,
+}
+
 impl Client {
+    /// With the config's `api.token`.
     pub fn new(config: &Config) -> Result<Self, Problem> {
+        Self::with_token(config.api.token.clone())
+    }
+
+    pub fn with_token(token: Option<Secret>) -> Result<Self, Problem> {
         install_tls();
         let builder = || {
             let plain = reqwest::Client::builder().no_proxy().redirect(reqwest::redirect::Policy::none());
@@ -33,10 +47,7 @@ impl Client {
         };
         // Plain HTTP must work on a host that has no CA certificates.
         let http = builder().build().or_else(|_| builder().tls_certs_only([]).build());
-        Ok(Self {
-            http: http.map_err(|error| Problem::new("UNAVAILABLE", error.to_string()))?,
-            token: config.api.token.clone(),
-        })
+        Ok(Self { http: http.map_err(|error| Problem::new("UNAVAILABLE", error.to_string()))?, token })
     }
 
     /// For the whole group.
@@ -44,60 +55,76 @@ impl Client {
         self.send(url, question, None).await
     }
 
-    /// For that instance's own shards, if it belongs to the deployment `name`.
-    pub async fn forward<Q: Question>(
-        &self,
-        url: &str,
-        question: &Q,
-        name: &str,
-    ) -> Result<Q::Answer, Problem> {
-        self.send(url, question, Some(name)).await
+    /// Whether an instance of this deployment answers there. One that has named callers may refuse to say more.
+    pub async fn finds(&self, url: &str, config: &Config) -> bool {
+        let forwarding = Forwarding { headers: vec![(SCOPE_HEADER, config.name.clone())], actor: None };
+        match self.send(url, &StatusQuery {}, Some(forwarding)).await {
+            Ok(_) => true,
+            Err(problem) if problem.code == "TOKEN_REQUIRED" => {
+                config.api.is_guarded() && config.api.token.is_none()
+            }
+            Err(problem) => problem.code == "INSTANCES_ONLY",
+        }
     }
 
-    async fn send<Q: Question>(
+    /// The hash of that instance's secret.
+    pub(super) async fn shown_hash(&self, url: &str) -> Option<blake3::Hash> {
+        let response = self.http.get(format!("{url}/healthz")).timeout(CONNECT).send().await.ok()?;
+        blake3::Hash::from_hex(response.headers().get(INSTANCE_HEADER)?).ok()
+    }
+
+    pub(super) async fn send<Q: Question>(
         &self,
         url: &str,
         question: &Q,
-        scope: Option<&str>,
+        forwarding: Option<Forwarding<'_>>,
     ) -> Result<Q::Answer, Problem> {
         let address = format!("{}{}", url.trim_end_matches('/'), question.path());
-        let mut request = if Q::CHANGES {
-            self.http.post(address).json(question)
-        } else {
-            self.http.get(address).query(question)
-        };
-        request = match scope {
+        let mut request = match forwarding.as_ref().and_then(|it| it.actor) {
+            _ if !Q::CHANGES => self.http.get(address).query(question),
+            None => self.http.post(address).json(question),
             Some(name) => {
-                request.header(SCOPE_HEADER, name).timeout(if Q::CHANGES { PEER_CHANGE } else { PEER_READ })
+                let mut body = serde_json::to_value(question).map_err(bad_request)?;
+                if let Some(actor) = body.get_mut("actor") {
+                    *actor = name.into();
+                }
+                self.http.post(address).json(&body)
             }
-            None => request.timeout(ANSWER),
         };
-        if let Some(token) = &self.token {
-            request = request.bearer_auth(token.reveal()?);
+        request = request.timeout(match forwarding {
+            None => ANSWER,
+            Some(_) if Q::CHANGES => PEER_CHANGE,
+            Some(_) => PEER_READ,
+        });
+        for (name, value) in forwarding.into_iter().flat_map(|it| it.headers) {
+            request = request.header(name, value);
         }
-        let unavailable = |error: reqwest::Error| {
-            let fate = if Q::CHANGES && !error.is_connect() {
-                "The change may or may not count; look again"
-            } else {
-                "Nothing was changed"
-            };
-            let cause = if error.is_timeout() {
-                "timed out"
-            } else if error.is_connect() {
-                "cannot connect"
-            } else {
-                "no readable reply"
+        if let Some(token) = &self.token {
+            request = request.bearer_auth(token.reveal_token()?);
+        }
+        let unavailable = |cause: &str, may_count: bool| {
+            let fate = match Q::CHANGES && may_count {
+                true => "The change may or may not count; look again",
+                false => "Nothing was changed",
             };
             Problem::new("UNAVAILABLE", format!("the instance at {url} did not answer ({cause}). {fate}."))
         };
-        let response = request.send().await.map_err(unavailable)?;
-        if response.status().is_success() {
-            return response.json().await.map_err(unavailable);
+        let failed = |error: reqwest::Error| match error {
+            _ if error.is_builder() => unavailable("that is no URL such as http://127.0.0.1:8686", false),
+            _ if error.is_timeout() => unavailable("timed out", !error.is_connect()),
+            _ if error.is_connect() => unavailable("cannot connect", false),
+            _ => unavailable("no readable reply", true),
+        };
+        let response = request.send().await.map_err(failed)?;
+        let status = response.status();
+        if status.is_success() {
+            return response.json().await.map_err(failed);
         }
-        #[derive(Deserialize)]
-        struct Refusal {
-            error: Problem,
-        }
-        Err(response.json::<Refusal>().await.map_err(unavailable)?.error)
+        Err(match response.json::<Refusal>().await {
+            Ok(refusal) => refusal.error,
+            Err(_) if status == StatusCode::NOT_FOUND => unavailable("its release lacks this route", false),
+            // A proxy's sign-in page, or its own error.
+            Err(_) => unavailable(&format!("no readable reply, status {status}"), status.is_server_error()),
+        })
     }
 }

@@ -3,38 +3,67 @@
 use std::{sync::Arc, time::Duration};
 
 use axum::{
-    Json,
+    Extension, Json,
     body::Body,
     extract::State,
     http::{HeaderMap, StatusCode},
     response::{IntoResponse, Response},
 };
 use bytes::Bytes;
-use serde::Deserialize;
-use serde_json::{Map, Value, value::RawValue};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
 
 use super::{
     Desk,
+    access::Admitted,
     body::{self, INCOMPLETE, Unread, without_bom},
     refuse, refuse_for_now, status_of,
 };
 use crate::{
     model::Problem,
-    runtime::desk::{Fate, Submission, Submit, bad_request},
+    runtime::desk::{Caller, Fate, Runs, Submission, Submit, bad_request},
 };
 
 /// Each can hold a whole body in memory.
 pub const MAX_REQUESTS: usize = 256;
 /// Starts the ID of each event from a webhook, and no other.
 pub const WEBHOOK_PREFIX: &str = "webhooks/";
-const IDEMPOTENCY_KEY_BYTES: usize = 255;
+pub const IDEMPOTENCY_KEY_BYTES: usize = 255;
 const ANSWER_WITHIN: Duration = Duration::from_secs(10);
 
-pub async fn post(State(desk): State<Arc<Desk>>, headers: HeaderMap, body: Body) -> Response {
-    let accepted = |status: StatusCode, result: &'static str, runs: Value| {
-        let mut answer = Map::from_iter([("status".to_owned(), result.into())]);
-        answer.extend(runs.as_object().cloned().unwrap_or_default());
-        (result, (status, Json(answer)).into_response())
+/// An inbound event, of up to 1 MiB.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+#[schemars(rename = "InboundEvent")]
+pub struct Sent<'a> {
+    /// What workflows match on.
+    #[serde(rename = "type")]
+    kind: String,
+    /// A string or number. Events that share one take effect in order.
+    #[serde(borrow)]
+    key: Option<&'a RawValue>,
+    /// Any JSON.
+    #[serde(borrow)]
+    payload: Option<&'a RawValue>,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct Accepted {
+    /// `created` or `replayed`.
+    status: &'static str,
+    #[serde(flatten)]
+    runs: Runs,
+}
+
+pub async fn post(
+    State(desk): State<Arc<Desk>>,
+    Extension(Admitted { caller, .. }): Extension<Admitted>,
+    headers: HeaderMap,
+    body: Body,
+) -> Response {
+    let accepted = |code: StatusCode, status: &'static str, runs: Option<Runs>| {
+        (status, (code, Json(Accepted { status, runs: runs.unwrap_or_default() })).into_response())
     };
     let turned_away = |problem: Problem| match status_of(&problem) {
         StatusCode::TOO_MANY_REQUESTS | StatusCode::SERVICE_UNAVAILABLE => {
@@ -42,7 +71,7 @@ pub async fn post(State(desk): State<Arc<Desk>>, headers: HeaderMap, body: Body)
         }
         _ => ("refused", refuse(&problem)),
     };
-    let (result, response) = match take(&desk, &headers, body).await {
+    let (result, response) = match take(&desk, &caller, &headers, body).await {
         Ok(Fate::Created(runs)) => accepted(StatusCode::CREATED, "created", runs),
         Ok(Fate::Replayed(runs)) => accepted(StatusCode::OK, "replayed", runs),
         Ok(Fate::Mismatch) => turned_away(Problem::new(
@@ -50,6 +79,7 @@ pub async fn post(State(desk): State<Arc<Desk>>, headers: HeaderMap, body: Body)
             "this key is that of an event with another type, key or payload. Nothing was changed. Give a new event a new key.",
         )),
         Ok(Fate::Refused(why)) => turned_away(refused(&why)),
+        Ok(Fate::Forbidden) => turned_away(forbidden()),
         Ok(Fate::Full) => turned_away(full()),
         Err(problem) => turned_away(problem),
     };
@@ -64,6 +94,11 @@ pub fn refused(why: &Problem) -> Problem {
     )
 }
 
+pub fn forbidden() -> Problem {
+    let why = "your role is limited to some workflows, and this event is for another, or for none. Nothing was changed.";
+    Problem::new("FORBIDDEN", why)
+}
+
 pub fn full() -> Problem {
     Problem::new(
         "INBOUND_FULL",
@@ -71,7 +106,7 @@ pub fn full() -> Problem {
     )
 }
 
-async fn take(desk: &Desk, headers: &HeaderMap, body: Body) -> Result<Fate, Problem> {
+async fn take(desk: &Desk, caller: &Caller, headers: &HeaderMap, body: Body) -> Result<Fate, Problem> {
     let _place = desk.inbound_places.try_acquire().map_err(|_| full())?;
     // First, since a refusal that leaves the body unread can reach the sender as a reset.
     let body = body::read(body).await.map_err(|unread| match unread {
@@ -89,7 +124,7 @@ async fn take(desk: &Desk, headers: &HeaderMap, body: Body) -> Result<Fate, Prob
             format!("the event may or may not be stored ({why}). Send it again with the same key."),
         )
     };
-    let fates = tokio::time::timeout(ANSWER_WITHIN, desk.submit(&question)).await;
+    let fates = tokio::time::timeout(ANSWER_WITHIN, desk.submit(&question, caller)).await;
     let fates = fates.map_err(|_| unknown("its shard did not answer within 10 s"))?;
     fates
         .map_err(|problem| unknown(&problem.message))?
@@ -128,16 +163,6 @@ fn idempotency_key(headers: &HeaderMap) -> Result<String, Problem> {
 
 /// The payload stays as text, so that its numbers keep their digits.
 fn event_in(id: String, body: &Bytes) -> Result<Submission, Problem> {
-    #[derive(Deserialize)]
-    #[serde(deny_unknown_fields)]
-    struct Sent<'a> {
-        #[serde(rename = "type")]
-        kind: String,
-        #[serde(borrow)]
-        key: Option<&'a RawValue>,
-        #[serde(borrow)]
-        payload: Option<&'a RawValue>,
-    }
     let malformed = |why: &str| {
         bad_request(format!("the body must be a JSON object with `type`, `key` and `payload`: {why}"))
     };

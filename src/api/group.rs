@@ -6,7 +6,7 @@ use futures_util::{StreamExt, stream::FuturesUnordered};
 use parking_lot::Mutex;
 use tokio::sync::Semaphore;
 
-use super::{Client, events::MAX_REQUESTS};
+use super::{Client, events::MAX_REQUESTS, identity::LOCAL_ONLY, peers::Roster};
 use crate::{
     model::{Fault, Problem},
     runtime::{
@@ -19,6 +19,7 @@ use crate::{
 pub struct Desk {
     pub node: Arc<Node>,
     pub(super) client: Client,
+    pub(super) roster: Roster,
     /// The other instance that last answered for the inbound shard.
     pub(super) inbound_owner: Mutex<Option<String>>,
     pub(super) inbound_places: Semaphore,
@@ -27,11 +28,9 @@ pub struct Desk {
 impl Desk {
     pub fn new(node: Arc<Node>) -> Result<Self, Problem> {
         let config = &node.site.config;
-        if node.mode != Mode::Offline {
-            config.api.token.as_ref().map(|token| token.reveal()).transpose()?;
-        }
         Ok(Self {
             client: Client::new(config)?,
+            roster: Roster::new(),
             node,
             inbound_owner: Mutex::default(),
             inbound_places: Semaphore::new(MAX_REQUESTS),
@@ -53,9 +52,8 @@ impl Desk {
         let peers = if answer.is_final() { Ok(BTreeSet::new()) } else { self.peers().await };
         let peers =
             peers.inspect_err(|fault| answer.unreachable().push(fault.to_string())).unwrap_or_default();
-        let name = &self.node.site.config.name;
         let mut replies: FuturesUnordered<_> =
-            peers.iter().map(async |peer| (peer, self.client.forward(peer, &question, name).await)).collect();
+            peers.iter().map(async |peer| (peer, self.forward(peer, &question, caller).await)).collect();
         while let Some((peer, reply)) = replies.next().await {
             match reply {
                 Ok(other) if other.is_final() => return Ok(other),
@@ -84,7 +82,8 @@ impl Desk {
             ));
         }
         let shown = self.ask(Show { id: key.clone() }, caller).await?;
-        let operations = || shown.events.iter().filter_map(|event| event["operations"].as_array()).flatten();
+        let events: Vec<_> = shown.events.iter().map(|event| serde_json::json!(event)).collect();
+        let operations = || events.iter().filter_map(|event| event["operations"].as_array()).flatten();
         Err(match (operations().find(|it| it["key"] == *key), operations().next()) {
             (Some(it), _) if it["state"] == "held" => {
                 Problem::new("UNAVAILABLE", "its shard was moving. Nothing was changed. Try again.")
@@ -132,9 +131,14 @@ impl Desk {
     }
 }
 
+/// Rather than about the question, which another instance may be carrying out.
 fn is_about_the_peer(problem: &Problem) -> bool {
-    matches!(
-        problem.code.as_str(),
-        "UNAVAILABLE" | "TOKEN_REQUIRED" | "FORBIDDEN" | "WRONG_DEPLOYMENT" | "LEDGER_DAMAGED"
-    )
+    match problem.code.as_str() {
+        "UNAVAILABLE" | "TOKEN_REQUIRED" | "WRONG_DEPLOYMENT" | "LEDGER_DAMAGED" | "NO_SUCH_ROUTE"
+        | "INSTANCES_ONLY" => true,
+        "FORBIDDEN" => problem.message.starts_with(LOCAL_ONLY),
+        // This instance could read it, so that one is of an older release.
+        "BAD_REQUEST" => problem.message.starts_with("Failed to deserialize"),
+        _ => false,
+    }
 }

@@ -21,11 +21,11 @@ const KNOWN_OWNER_ANSWERS: Duration = Duration::from_secs(5);
 
 impl Desk {
     /// Returns once each fate is durable. After an error the events may be stored or not.
-    pub(super) async fn submit(&self, question: &Submit) -> Result<Vec<Fate>, Problem> {
+    pub(super) async fn submit(&self, question: &Submit, caller: &Caller) -> Result<Vec<Fate>, Problem> {
         let began = Instant::now();
         loop {
             let mut troubles = Vec::new();
-            if let Some(fates) = self.ask_owner(question, &mut troubles).await {
+            if let Some(fates) = self.ask_owner(question, caller, &mut troubles).await {
                 return Ok(fates);
             }
             if began.elapsed() > KEEP_TRYING {
@@ -36,8 +36,13 @@ impl Desk {
         }
     }
 
-    async fn ask_owner(&self, question: &Submit, troubles: &mut Vec<String>) -> Option<Vec<Fate>> {
-        match question.clone().answer(self.node.clone(), Caller::local()).await {
+    async fn ask_owner(
+        &self,
+        question: &Submit,
+        caller: &Caller,
+        troubles: &mut Vec<String>,
+    ) -> Option<Vec<Fate>> {
+        match question.clone().answer(self.node.clone(), caller.clone()).await {
             Ok(answer) if answer.fates.is_some() => return answer.fates,
             Ok(answer) => troubles.extend(answer.unreachable),
             Err(problem) => troubles.push(problem.to_string()),
@@ -48,24 +53,24 @@ impl Desk {
         // Listing the group's members costs more than the event does.
         let known = self.inbound_owner.lock().clone();
         if let Some(owner) = known {
-            let asking = self.ask_among(BTreeSet::from([owner]), question, troubles);
+            let asking = self.ask_among(BTreeSet::from([owner]), question, caller, troubles);
             if let Ok(Some(fates)) = tokio::time::timeout(KNOWN_OWNER_ANSWERS, asking).await {
                 return Some(fates);
             }
             *self.inbound_owner.lock() = None;
         }
         let members = self.members().await.map_err(|fault| troubles.push(fault.to_string())).ok()?;
-        self.ask_among(members, question, troubles).await
+        self.ask_among(members, question, caller, troubles).await
     }
 
     async fn ask_among(
         &self,
         peers: BTreeSet<String>,
         question: &Submit,
+        caller: &Caller,
         troubles: &mut Vec<String>,
     ) -> Option<Vec<Fate>> {
-        let name = &self.node.site.config.name;
-        let ask = |peer: String| async move { (self.client.forward(&peer, question, name).await, peer) };
+        let ask = |peer: String| async move { (self.forward(&peer, question, caller).await, peer) };
         let mut replies: FuturesUnordered<_> = peers.into_iter().map(ask).collect();
         while let Some((reply, peer)) = replies.next().await {
             match reply {

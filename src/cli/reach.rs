@@ -1,16 +1,16 @@
 //! Finds who can answer a command: the running instance, or else the data directory.
 
-use std::{net::TcpStream, sync::Arc, time::Duration};
+use std::{net::TcpStream, path::PathBuf, sync::Arc, time::Duration};
 
-use super::{ConfigArg, Failure};
+use super::{ConfigArg, Failure, init::DEFAULT_FILE};
 use crate::{
     api::{Client, Desk},
-    config::Config,
+    config::{Config, Secret},
     kafka::Cluster,
     model::{Fault, Problem, ShardId},
     runtime::{
         DataLock, Locking, Mode, Node, Site, blocking,
-        desk::{Answer, Caller, Question, Resolve, Resolved, StatusQuery},
+        desk::{Answer, Caller, Question, Resolve, Resolved},
         local_url,
     },
     source::member_address,
@@ -18,14 +18,18 @@ use crate::{
 };
 
 const CONNECT: Duration = Duration::from_secs(2);
+const TOKEN_VARIABLE: &str = "ONCEBOX_TOKEN";
 
 #[derive(clap::Args)]
 pub struct Place {
     #[command(flatten)]
     pub(super) config: ConfigArg,
-    /// Ask the instance at this URL, instead of the one that has the config's data directory
+    /// Ask the instance at this URL, instead of the one that has the config's data directory. It needs no config
     #[arg(long, value_name = "URL", global = true)]
     url: Option<String>,
+    /// Send the token in this file, instead of $ONCEBOX_TOKEN or the config's `api.token`
+    #[arg(long, value_name = "FILE", global = true)]
+    token_file: Option<PathBuf>,
 }
 
 pub enum Reached {
@@ -35,18 +39,28 @@ pub enum Reached {
 }
 
 impl Place {
+    /// No flag takes the token itself, since other users can read a command line.
+    fn own_token(&self) -> Option<Secret> {
+        let in_file = self.token_file.clone().map(|path| Secret::in_file("--token-file", path));
+        let variable = std::env::var(TOKEN_VARIABLE).ok().filter(|token| !token.is_empty());
+        in_file.or(variable.map(|token| Secret::text(TOKEN_VARIABLE, token)))
+    }
+
     pub async fn reach(&self) -> Result<Reached, Failure> {
         telemetry::start_logs("error", false);
+        let (token, file) = (self.own_token(), &self.config.config);
+        let needs_no_config = token.is_some() || file == DEFAULT_FILE && !file.exists();
+        if let Some(url) = self.url.clone().filter(|_| needs_no_config) {
+            return Ok(Reached::Instance(Client::with_token(token)?, url));
+        }
         let config = self.config.load()?;
-        let client = Client::new(&config)?;
+        let client = Client::with_token(token.or_else(|| config.api.token.clone()))?;
         if let Some(url) = &self.url {
             return Ok(Reached::Instance(client, url.clone()));
         }
         // With no data here, the instance may be in a container, or have another copy of the config.
         let listener = local_url(config.listen);
-        if !config.data_dir.exists()
-            && client.ask(&listener, &StatusQuery {}).await.is_ok_and(|status| status.name == config.name)
-        {
+        if !config.data_dir.exists() && client.finds(&listener, &config).await {
             return Ok(Reached::Instance(client, listener));
         }
         let answers = |url: &str| {
@@ -74,7 +88,7 @@ async fn live_member(site: &Arc<Site>, client: &Client) -> Option<String> {
     let asked = site.clone();
     let members = blocking(move || asked.cluster()?.members(&asked.config.name)).await.ok()?;
     for url in members.iter().filter_map(|member| member_address(member)) {
-        if client.forward(url, &StatusQuery {}, &site.config.name).await.is_ok() {
+        if client.finds(url, &site.config).await {
             return Some(url.to_owned());
         }
     }

@@ -12,15 +12,16 @@ use crate::model::Digest;
 /// Digests of the sections that hold secrets or compiled code, and so cannot be compared as values.
 #[derive(Clone, Default)]
 pub struct Written {
-    api: Option<Digest>,
+    api_token: Option<Digest>,
     targets: BTreeMap<String, Digest>,
 }
 
 impl Written {
     pub(super) fn of(top: &Section) -> Self {
-        let targets = top.get("targets").and_then(|field| field.entries().ok()).unwrap_or_default();
+        let entries = |key| top.get(key).and_then(|field| field.entries().ok()).unwrap_or_default();
+        let (api, targets) = (entries("api"), entries("targets"));
         Self {
-            api: top.get("api").map(|field| digest(field.node)),
+            api_token: api.iter().find(|entry| entry.key == "token").map(|entry| digest(entry.value.node)),
             targets: targets.iter().map(|entry| (entry.key.to_owned(), digest(entry.value.node))).collect(),
         }
     }
@@ -34,7 +35,7 @@ impl Config {
             ("data_dir", self.data_dir != newer.data_dir),
             ("listen", self.listen != newer.listen),
             ("advertise", self.advertise != newer.advertise),
-            ("api.token", self.written.api != newer.written.api),
+            ("api.token", self.written.api_token != newer.written.api_token),
             ("journal", self.journal != newer.journal),
             ("kafka", self.kafka.is_some() != newer.kafka.is_some()),
             ("webhooks.listen", self.webhooks.listen != newer.webhooks.listen),

@@ -39,8 +39,12 @@ pub struct FileStamp {
 }
 
 impl Secret {
-    pub(super) fn text(setting: &str, value: String) -> Self {
+    pub fn text(setting: &str, value: String) -> Self {
         Self { setting: setting.to_owned(), origin: Origin::Text(value) }
+    }
+
+    pub fn in_file(setting: &str, path: PathBuf) -> Self {
+        Self { setting: setting.to_owned(), origin: Origin::File { shown: path.display().to_string(), path } }
     }
 
     /// The file that `path` names.

@@ -58,6 +58,7 @@ impl Instance {
             (Input::File(_), _) => None,
         };
         config.webhooks.check_secrets()?;
+        config.api.check_secrets()?;
         let lock = DataLock::take_alone(&config.data_dir)?;
         let (listener, bound) = bind("listen", config.listen)?;
         let for_webhooks =

@@ -20,24 +20,26 @@ use axum::{
     http::{HeaderMap, StatusCode, header},
     middleware,
     response::{IntoResponse, Response},
-    routing::{get, post},
+    routing::{MethodRouter, get, post},
 };
 use parking_lot::Mutex;
-use serde_json::json;
+use schemars::JsonSchema;
+use serde::Serialize;
 use tokio::sync::Semaphore;
 
 use self::{contents::Contents, listener::PublicListener};
-use super::{Desk, alive, events, refuse, refuse_for_now, status_of};
+use super::{Desk, events, handlers::alive, refuse, refuse_for_now, status_of, with_refusals};
 use crate::{
     config::{Config, Endpoint},
     model::{Problem, Report},
     runtime::{
         Node, blocking,
-        desk::{Fate, Submission, Submit},
+        desk::{Caller, Fate, Submission, Submit},
     },
     telemetry::Delivery,
 };
 
+pub const PATH: &str = "/webhooks/{name}";
 /// From the end of the body. GitHub waits 10 s.
 const ANSWER_WITHIN: Duration = Duration::from_secs(8);
 /// Each can hold a whole body in memory.
@@ -51,16 +53,23 @@ struct Reception {
     refusals: Mutex<HashMap<(String, String), (Instant, u64)>>,
 }
 
-pub fn routes(desk: Arc<Desk>) -> Router {
+#[derive(Serialize, JsonSchema)]
+pub struct Delivered {
+    /// `recorded`, `unmatched`, `ignored`, `created` or `replayed`.
+    result: &'static str,
+}
+
+pub fn handler(desk: Arc<Desk>) -> MethodRouter<Arc<Desk>> {
     let reception = Reception { desk, places: Semaphore::new(MAX_DELIVERIES), refusals: Mutex::default() };
-    Router::new().route("/webhooks/{name}", post(receive)).with_state(Arc::new(reception))
+    post(receive).with_state(Arc::new(reception))
 }
 
 /// On a listener that serves nothing else.
 pub fn serve_alone(desk: Arc<Desk>, listener: tokio::net::TcpListener) {
     // A connection's time is limited, and a second request on it could be cut off halfway.
     let once = async |response: Response| ([(header::CONNECTION, "close")], response);
-    let routes = routes(desk).route("/healthz", get(alive)).layer(middleware::map_response(once));
+    let routes = Router::new().route(PATH, handler(desk.clone())).route("/healthz", get(alive));
+    let routes = with_refusals(routes.with_state(desk)).layer(middleware::map_response(once));
     tokio::spawn(async move { axum::serve(PublicListener::new(listener), routes).await });
 }
 
@@ -81,7 +90,7 @@ async fn receive(
         ),
     };
     let (delivery, response) = match result {
-        Ok(delivery) => (delivery, Json(json!({ "result": delivery.name() })).into_response()),
+        Ok(delivery) => (delivery, Json(Delivered { result: delivery.name() }).into_response()),
         Err(problem) => {
             reception.log(name, &problem);
             match status_of(&problem) {
@@ -145,7 +154,11 @@ impl Reception {
     async fn submit(&self, events: Vec<Submission>, mut flaw: Option<Problem>) -> Result<Delivery, Problem> {
         let (question, mut delivery) =
             (Submit { events: events.into(), with_runs: false }, Delivery::Ignored);
-        let fates = if question.events.is_empty() { Vec::new() } else { self.desk.submit(&question).await? };
+        let fates = if question.events.is_empty() {
+            Vec::new()
+        } else {
+            self.desk.submit(&question, &Caller::local()).await?
+        };
         for fate in fates {
             match fate {
                 Fate::Created(_) => delivery = Delivery::Created,
@@ -155,6 +168,7 @@ impl Reception {
                 }
                 Fate::Replayed(_) | Fate::Mismatch => {}
                 Fate::Refused(problem) => flaw = flaw.or(Some(problem)),
+                Fate::Forbidden => return Err(events::forbidden()),
                 Fate::Full => return Err(events::full()),
             }
         }

@@ -74,7 +74,7 @@ impl Desk {
         while sent < question.reports.len() {
             let part =
                 Confirm { reports: first_part(&question.reports[sent..]).into(), prove: question.prove };
-            let mut reply = match self.client.forward(&peer, &part, &self.node.site.config.name).await {
+            let mut reply = match self.forward(&peer, &part, &Caller::local()).await {
                 Ok(reply) => reply,
                 Err(problem) => return Confirmed::failed(format!("{peer}: {problem}")),
             };

@@ -32,7 +32,8 @@ pub fn check_readable(inventory: &Inventory, config: &Config, live: bool, report
     let unread = inventory.referenced.iter().filter_map(|secret| secret.reveal().err());
     // Making a client connects to nothing, and parses its certificates and keys.
     let unusable = config.targets.iter().filter_map(|target| Client::new(target, &config.limits).err());
-    let malformed = config.webhooks.check_secrets().err();
+    let malformed =
+        [config.webhooks.check_secrets(), config.api.check_secrets()].into_iter().filter_map(Result::err);
     let mut seen = Vec::new();
     for Problem { code, message } in unread.chain(unusable).chain(malformed) {
         let message = without_well_known_secrets(&message);

@@ -42,7 +42,7 @@ pub use search::Search;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 pub use show::Show;
 pub use status::{Status, StatusQuery, readiness};
-pub use submit::{Fate, Submission, Submit};
+pub use submit::{Fate, Runs, Submission, Submit};
 
 use super::{
     Mode, Node, Phase, Site,

@@ -6,13 +6,14 @@ use base64::prelude::{BASE64_STANDARD, Engine as _};
 use bytes::Bytes;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use super::{Answer, Caller, Engine, Question, bad_request, list::Names, not_serving, show::outputs};
 use crate::{
-    config::Config,
+    config::{Config, Role, Workflow},
+    decode::decode,
     engine::Submitted,
-    model::{Definitions, EventState, Fault, Operation, Problem, Record, ShardId},
+    model::{Decoded, Definitions, EventState, Fault, Operation, Problem, Record, ShardId},
     runtime::{Mode, Node, time_text},
 };
 
@@ -34,21 +35,44 @@ pub struct Submission {
     pub key: Option<String>,
     /// `api`, or `webhooks/NAME`.
     pub source: String,
+    /// In base64.
     #[serde(with = "in_base64")]
     #[schemars(with = "String")]
     pub payload: Bytes,
 }
 
-/// What became of one event, durably. A run is null unless it was asked for.
+/// What became of one event, durably. Its runs are null unless they were asked for.
 #[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Fate {
-    Created(Value),
-    Replayed(Value),
+    Created(Option<Runs>),
+    Replayed(Option<Runs>),
     /// Its ID is known, with another type, key or payload.
     Mismatch,
     Refused(Problem),
+    /// It is not for the caller's workflows alone.
+    Forbidden,
     Full,
+}
+
+/// An event's results so far.
+#[derive(Default, Serialize, Deserialize, JsonSchema)]
+pub struct Runs {
+    event_id: Option<String>,
+    finished: bool,
+    operations: Vec<StepResult>,
+}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+struct StepResult {
+    key: String,
+    workflow: Option<String>,
+    step: Option<String>,
+    state: String,
+    provider_id: Option<String>,
+    /// By the names that the step declares.
+    outputs: Value,
+    problem: Option<Problem>,
 }
 
 #[derive(Default, Serialize, Deserialize, JsonSchema)]
@@ -61,41 +85,49 @@ pub struct Fates {
 impl Question for Submit {
     type Answer = Fates;
     const CHANGES: bool = true;
+    const NEEDS: Role = Role::Submitter;
+    const HONOURS_WORKFLOWS: bool = true;
 
     fn path(&self) -> String {
         "/v1/submit".into()
     }
 
-    async fn answer(self, node: Arc<Node>, _caller: Caller) -> Result<Fates, Problem> {
+    async fn answer(self, node: Arc<Node>, caller: Caller) -> Result<Fates, Problem> {
         let config = node.site.current_config();
         let id = ShardId::new(&config.inbound_topic(), 0);
         // A run from a file has no inbound shard until it is needed.
         let shard = if node.mode == Mode::File { node.start_shard(&id) } else { node.shard(&id) };
         let Some(shard) = shard else { return Ok(Fates::default()) };
         let (clock, today, with_runs) = (node.site.clock, config.clone(), self.with_runs);
+        let sender = caller.clone();
         let errand = move |engine: &mut Engine| {
             let now_ms = clock.now().wall_ms;
-            let each = self.events.iter().map(|event| event.put_to(engine, &shard.id, now_ms));
+            let each = self.events.iter().map(|event| event.put_to(engine, &shard.id, &sender, now_ms));
             let results = each.collect::<Result<Vec<_>, _>>()?;
             // Every answer but "created" writes nothing, and only the present owner can give it.
             engine.prove_ownership();
             // A draining shard is not full: it, or its next owner, takes them in a moment.
-            let must_wait = shard.wants_drain() && results.iter().any(|it| matches!(it, Submitted::Full));
+            let must_wait =
+                shard.wants_drain() && results.iter().any(|it| matches!(it, Some(Submitted::Full)));
             let earlier = earlier_definitions(engine, &today, &results);
             Ok((!must_wait).then_some((results, earlier)))
         };
         let Some((results, earlier)) = node.change(&id, errand).await?.flatten() else {
             return Ok(Fates { fates: None, unreachable: vec![not_serving(&id)] });
         };
-        let names = with_runs.then(|| Names::of(&earlier));
-        let runs =
-            |event: &EventState| names.as_ref().map_or(Value::Null, |names| runs(event, &config, names));
+        let earlier = Names::of(&earlier);
+        let runs = |event: &EventState| with_runs.then(|| runs(event, &config, &earlier));
+        // It may have been stored when other workflows matched it.
+        let is_seen = |it: &Operation| caller.sees(workflow_of(it, &config, &earlier).map(|it| &*it.id));
         let fates = results.into_iter().map(|result| match result {
-            Submitted::New(event) => Fate::Created(runs(&event)),
-            Submitted::Known(event) => Fate::Replayed(runs(&event)),
-            Submitted::Conflict => Fate::Mismatch,
-            Submitted::Invalid(problem) => Fate::Refused(problem),
-            Submitted::Full => Fate::Full,
+            Some(Submitted::New(event)) => Fate::Created(runs(&event)),
+            Some(Submitted::Known(event)) if event.operations.iter().all(is_seen) => {
+                Fate::Replayed(runs(&event))
+            }
+            Some(Submitted::Known(_)) | None => Fate::Forbidden,
+            Some(Submitted::Conflict) => Fate::Mismatch,
+            Some(Submitted::Invalid(problem)) => Fate::Refused(problem),
+            Some(Submitted::Full) => Fate::Full,
         });
         Ok(Fates { fates: Some(fates.collect()), unreachable: Vec::new() })
     }
@@ -129,19 +161,31 @@ impl Submission {
         Ok(())
     }
 
-    fn put_to(&self, engine: &mut Engine, shard: &ShardId, now_ms: i64) -> Result<Submitted, Fault> {
+    /// `None` if the caller may not.
+    fn put_to(
+        &self,
+        engine: &mut Engine,
+        shard: &ShardId,
+        caller: &Caller,
+        now_ms: i64,
+    ) -> Result<Option<Submitted>, Fault> {
+        if caller.workflows.is_some()
+            && !is_only_for(caller, &self.record(shard, Some(now_ms)), engine.config())
+        {
+            return Ok(None);
+        }
         let result = match engine.submit(self.record(shard, Some(now_ms)))? {
             // An ID of digits with another creation time is a conflict, and each copy is made at its own.
             Submitted::Conflict => engine.submit(self.record(shard, None))?,
             result => result,
         };
-        Ok(match result {
+        Ok(Some(match result {
             // The digest leaves the type out.
             Submitted::Known(event) if event.kind.as_ref().is_some_and(|kind| *kind != self.kind) => {
                 Submitted::Conflict
             }
             result => result,
-        })
+        }))
     }
 
     fn record(&self, shard: &ShardId, created_ms: Option<i64>) -> Record {
@@ -162,10 +206,21 @@ impl Submission {
     }
 }
 
+/// Whether it matches some of the caller's workflows, and no others. What cannot be read or matched passes,
+/// since the engine refuses that with the reason.
+fn is_only_for(caller: &Caller, record: &Record, config: &Config) -> bool {
+    let Decoded::Event(event) = decode(record, &config.decode_rules(&record.topic)) else { return true };
+    let matched = config.workflows.iter().map(|it| Ok(it.matches(&event)?.then_some(&*it.id)));
+    let Ok(ids) = matched.filter_map(Result::transpose).collect::<Result<Vec<_>, Problem>>() else {
+        return true;
+    };
+    !ids.is_empty() && ids.into_iter().all(|id| caller.sees(Some(id)))
+}
+
 /// Those that the events ran under, and that today's config no longer has.
-fn earlier_definitions(engine: &Engine, today: &Config, results: &[Submitted]) -> Definitions {
+fn earlier_definitions(engine: &Engine, today: &Config, results: &[Option<Submitted>]) -> Definitions {
     let mut earlier = Definitions::default();
-    for result in results {
+    for result in results.iter().flatten() {
         let (Submitted::New(event) | Submitted::Known(event)) = result else { continue };
         for version in event.operations.iter().filter_map(|operation| operation.workflow) {
             if today.workflows.iter().all(|workflow| workflow.version() != version)
@@ -178,25 +233,29 @@ fn earlier_definitions(engine: &Engine, today: &Config, results: &[Submitted]) -
     earlier
 }
 
-fn runs(event: &EventState, today: &Config, earlier: &Names) -> Value {
+fn workflow_of<'a>(operation: &Operation, today: &'a Config, earlier: &'a Names) -> Option<&'a Workflow> {
+    let of_today = today.workflows.iter().find(|it| Some(it.version()) == operation.workflow);
+    of_today.map(|it| &**it).or_else(|| earlier.workflow(operation))
+}
+
+fn runs(event: &EventState, today: &Config, earlier: &Names) -> Runs {
     let describe = |operation: &Operation| {
-        let of_today = today.workflows.iter().find(|it| Some(it.version()) == operation.workflow);
-        let workflow = of_today.map(|it| &**it).or_else(|| earlier.workflow(operation));
-        json!({
-            "key": operation.key.to_string(),
-            "workflow": workflow.map(|workflow| &workflow.name),
-            "step": workflow.and_then(|workflow| workflow.step_of(operation)).map(|step| &step.name),
-            "state": operation.state.name(),
-            "provider_id": operation.provider_id,
-            "outputs": outputs(operation.outputs.as_deref().unwrap_or_default()),
-            "problem": operation.problem,
-        })
+        let workflow = workflow_of(operation, today, earlier);
+        StepResult {
+            key: operation.key.to_string(),
+            workflow: workflow.map(|workflow| workflow.name.clone()),
+            step: workflow.and_then(|workflow| workflow.step_of(operation)).map(|step| step.name.clone()),
+            state: operation.state.name().to_owned(),
+            provider_id: operation.provider_id.as_deref().map(str::to_owned),
+            outputs: outputs(operation.outputs.as_deref().unwrap_or_default()),
+            problem: operation.problem.as_deref().cloned(),
+        }
     };
-    json!({
-        "event_id": event.id.as_ref().map(ToString::to_string),
-        "finished": event.is_finished(),
-        "operations": event.operations.iter().map(describe).collect::<Vec<_>>(),
-    })
+    Runs {
+        event_id: event.id.as_ref().map(ToString::to_string),
+        finished: event.is_finished(),
+        operations: event.operations.iter().map(describe).collect(),
+    }
 }
 
 /// A webhook's body need not be text.
