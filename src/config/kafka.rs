@@ -12,6 +12,7 @@ use super::{
 };
 
 pub const OWN_TOPIC_PREFIX: &str = "_oncebox.";
+const DEBEZIUM_HEARTBEATS: &str = r"^__debezium-heartbeat\..*";
 const MAX_METADATA_REFRESH_MS: u32 = 30_000;
 
 /// librdkafka properties that the user may not set, with their aliases, and why.
@@ -72,6 +73,8 @@ pub struct Kafka {
     /// Kafka Connect's REST API, for `check --live`. Its userinfo is a secret.
     pub connect: Option<Url>,
     filters: Vec<TopicFilter>,
+    /// As written, and as read.
+    heartbeats: Vec<(String, TopicFilter)>,
 }
 
 /// `earliest`, `latest` or `{ group: NAME }`.
@@ -99,17 +102,46 @@ impl Kafka {
         !topic.starts_with(OWN_TOPIC_PREFIX) && self.filters.iter().any(|filter| filter.covers(topic))
     }
 
+    pub fn watches_heartbeats(&self) -> bool {
+        !self.heartbeats.is_empty()
+    }
+
+    pub fn has_heartbeats_on(&self, topic: &str) -> bool {
+        self.heartbeats.iter().any(|(_, filter)| filter.covers(topic))
+    }
+
+    /// The entries of `kafka.heartbeats` that match none of `topics`.
+    pub fn heartbeats_without(&self, topics: &[&String]) -> Vec<String> {
+        let unmatched =
+            self.heartbeats.iter().filter(|(_, filter)| !topics.iter().any(|it| filter.covers(it)));
+        unmatched.map(|(text, _)| text.clone()).collect()
+    }
+
     pub(super) fn read(field: &Field, inbound: bool) -> Result<Self, Mistake> {
-        let section = field.section(&["brokers", "topics", "start", "alongside", "properties", "connect"])?;
+        let section = field.section(&[
+            "brokers",
+            "topics",
+            "start",
+            "alongside",
+            "properties",
+            "connect",
+            "heartbeats",
+        ])?;
         let brokers: Vec<_> =
             section.required("brokers")?.one_or_more()?.iter().map(read_brokers).collect::<Result<_, _>>()?;
-        let (mut topics, mut filters) = (Vec::new(), Vec::new());
         let stated = if inbound { section.get("topics") } else { Some(section.required("topics")?) };
-        for topic in stated.as_ref().map(Field::one_or_more).transpose()?.unwrap_or_default() {
-            let text = topic.text()?;
-            filters.push(TopicFilter::new(&text).map_err(|fault| topic.mistake(fault))?);
-            topics.push(text);
-        }
+        let (topics, filters): (Vec<_>, _) =
+            stated.as_ref().map(read_filters).transpose()?.unwrap_or_default().into_iter().unzip();
+        let heartbeats = match section.get("heartbeats").map(|field| field.boolean().map_err(|_| field)) {
+            Some(Err(field)) => read_filters(&field)?,
+            Some(Ok(false)) => Vec::new(),
+            // Inbound events come from no Debezium.
+            None if topics.is_empty() => Vec::new(),
+            Some(Ok(true)) | None => {
+                let filter = TopicFilter::new(DEBEZIUM_HEARTBEATS).expect("it is a valid pattern");
+                vec![(DEBEZIUM_HEARTBEATS.to_owned(), filter)]
+            }
+        };
         Ok(Self {
             brokers: brokers.join(","),
             topics,
@@ -118,6 +150,7 @@ impl Kafka {
             properties: section.optional("properties", read_properties)?.unwrap_or_default(),
             connect: section.optional("connect", read_url)?,
             filters,
+            heartbeats,
         })
     }
 }
@@ -146,6 +179,15 @@ impl TopicFilter {
             Self::Pattern(pattern) => pattern.is_match(topic),
         }
     }
+}
+
+fn read_filters(field: &Field) -> Result<Vec<(String, TopicFilter)>, Mistake> {
+    let read = |topic: &Field| {
+        let text = topic.text()?;
+        let filter = TopicFilter::new(&text).map_err(|fault| topic.mistake(fault))?;
+        Ok((text, filter))
+    };
+    field.one_or_more()?.iter().map(read).collect()
 }
 
 fn read_brokers(field: &Field) -> Result<String, Mistake> {

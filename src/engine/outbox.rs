@@ -3,13 +3,15 @@
 //! One write is out at a time, and whatever is ready goes in the next, so the cost is one
 //! replicated write per batch.
 
+mod turns;
+
 use std::ops::Range;
 
 use bytes::Bytes;
 use foldhash::HashMap;
 
 use super::{
-    Call, Checkpoint, Engine, Now, Returned, Sabotage, Store,
+    Call, Checkpoint, Engine, Now, Returned, Sabotage, Store, Verb,
     chain::{Chunk, Unconfirmed},
 };
 use crate::model::{
@@ -38,6 +40,9 @@ pub struct Durable {
     /// Give it to the ledger with the engine's cursor, then to [`Engine::saved`], then commit.
     pub checkpoint: Option<Checkpoint>,
     pub notices: Vec<Notice>,
+    pub turns: Vec<turns::Turn>,
+    /// What people have done to operations.
+    pub decisions: Vec<Verb>,
     pub tally: Tally,
 }
 
@@ -243,7 +248,7 @@ impl<S: Store> Engine<S> {
         if !(Sabotage::SkipClaim.is_on() && matches!(entry, Entry::Claim { .. })) {
             self.outbox.push(&entry);
         }
-        self.state.apply(entry).expect("the engine makes only entries that apply");
+        self.apply_and_count(entry);
     }
 
     pub(super) fn notice(&mut self, slot: Slot, cause: Cause) {

@@ -2,12 +2,14 @@
 
 mod admin;
 mod client;
+mod heartbeats;
 mod reader;
 
 use std::{collections::BTreeMap, future::Future, sync::Arc, time::Duration};
 
 pub use admin::TopicSettings;
 pub use client::{Clients, Quiet, record_of};
+pub use heartbeats::Heartbeats;
 use parking_lot::RwLock;
 use rdkafka::{
     Offset, TopicPartitionList,

@@ -2,6 +2,7 @@
 
 mod brake;
 mod catch_up;
+mod census;
 mod clock;
 mod crash;
 pub mod desk;

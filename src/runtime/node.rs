@@ -50,6 +50,8 @@ pub struct Node {
     pub topics: Mutex<BTreeMap<String, u32>>,
     /// Whether Kafka answered when last asked.
     pub kafka_up: AtomicBool,
+    /// By topic, when Debezium last sent a heartbeat, if one was ever seen.
+    pub(super) heartbeats_ms: Mutex<BTreeMap<String, Option<i64>>>,
     kafka: OnceLock<(Arc<Group>, Fetcher)>,
     shards: Mutex<BTreeMap<ShardId, Arc<Shard>>>,
     shard_count: AtomicUsize,
@@ -68,6 +70,7 @@ impl Node {
             runtime: tokio::runtime::Handle::current(),
             topics: Mutex::default(),
             kafka_up: true.into(),
+            heartbeats_ms: Mutex::default(),
             kafka: OnceLock::new(),
             shards: Mutex::default(),
             shard_count: 0.into(),

@@ -9,7 +9,9 @@ use std::{
 use tokio::{sync::mpsc, task::block_in_place};
 
 use super::{
-    Node, Wiring, crash,
+    Node, Wiring,
+    census::Census,
+    crash,
     janitor::Janitor,
     open::{self, Engine},
     permits::Permits,
@@ -45,6 +47,7 @@ pub struct Serving<'a> {
     errands: mpsc::UnboundedReceiver<Errand>,
     after_write: Vec<Box<dyn FnOnce() + Send>>,
     janitor: Janitor,
+    census: Census,
     draining: bool,
     /// Why it is draining, if a record has stopped it.
     stop: Option<Fault>,
@@ -86,6 +89,7 @@ impl<'a> Serving<'a> {
             errands,
             after_write: Vec::new(),
             janitor: Janitor::new(&wiring.config),
+            census: Census::new(),
             draining: false,
             stop: None,
         }
@@ -132,6 +136,7 @@ impl<'a> Serving<'a> {
                 Some(write) => self.write(write).await.map(|()| true)?,
                 None => false,
             };
+            self.census.keep_up(&self.engine, &self.wiring.config, wrote);
             self.publish();
             self.after_write.drain(..).for_each(|answer| answer());
             if self.draining && self.engine.is_at_rest() {
@@ -222,6 +227,7 @@ impl<'a> Serving<'a> {
 
     fn report(&self, durable: &Durable) {
         self.node.metrics.tally(&durable.tally);
+        self.node.metrics.count_turns(&self.wiring.metrics, durable);
         for notice in &durable.notices {
             self.node.metrics.count(&self.wiring.metrics, notice);
             telemetry::log(&self.shard.id, notice);
@@ -257,6 +263,7 @@ impl<'a> Serving<'a> {
             receipts: engine.store.ledger.receipt_count(),
             horizon_ms: state.facts.horizon_ms,
             pauses: state.facts.course.pauses().to_vec(),
+            holds: self.census.holds.clone(),
             taken: self.taken,
             settled: !self.draining && engine.is_settled(),
         };

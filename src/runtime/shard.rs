@@ -15,6 +15,7 @@ use tokio::sync::{Notify, mpsc, oneshot, watch};
 
 use super::{
     Node, Wiring,
+    census::Holds,
     open::{Engine, Purpose},
     serve::Serving,
     site::{ShardStore, blocking, internal_error},
@@ -71,6 +72,7 @@ pub struct Live {
     pub receipts: u64,
     pub horizon_ms: Option<i64>,
     pub pauses: Vec<Pause>,
+    pub holds: Arc<[Holds]>,
     /// Records taken from its inbox.
     pub taken: u64,
     pub settled: bool,

@@ -1,24 +1,33 @@
-//! Keeps an eye on Kafka: which topics there are, where they end, and whether all is caught up.
+//! Keeps an eye on Kafka: which topics there are, where they end, whether all is caught up, and
+//! whether Debezium is alive.
 
 use std::{
-    sync::{Arc, atomic::Ordering},
+    sync::{Arc, Weak, atomic::Ordering},
     time::Duration,
 };
 
 use super::{
     Node,
     shard::{Live, Phase},
-    site::blocking,
+    site::{blocking, shards_of},
 };
-use crate::model::{Fault, ShardId};
+use crate::{
+    kafka::Heartbeats,
+    model::{Fault, ShardId},
+};
 
 const ENDS: Duration = Duration::from_secs(1);
 /// Listing every topic is the dearer question, so it is asked less often.
 const ENDS_PER_LISTING: u32 = 3;
+const HEARTBEAT_TURN: Duration = Duration::from_millis(500);
+const HEARTBEAT_TURNS_PER_LISTING: u32 = 20;
 
 impl Node {
     /// Runs until the process ends.
     pub async fn watch_kafka(self: Arc<Self>) {
+        let node = Arc::downgrade(&self);
+        // A thread that nobody waits for, since closing a client can hang without a broker.
+        std::thread::spawn(move || watch_heartbeats(&node));
         for turn in (0..ENDS_PER_LISTING).cycle().skip(1) {
             tokio::time::sleep(ENDS).await;
             let node = self.clone();
@@ -86,6 +95,35 @@ impl Node {
             |(id, end): (&ShardId, &i64)| committed.get(id).is_some_and(|committed| committed.offset >= *end);
         Ok(ends.iter().all(caught_up) && self.looks_drained())
     }
+}
+
+fn watch_heartbeats(node: &Weak<Node>) {
+    let (mut heartbeats, mut unmatched) = (Heartbeats::default(), Vec::new());
+    for turn in (0..HEARTBEAT_TURNS_PER_LISTING).cycle() {
+        let Some(node) = node.upgrade().filter(|node| !node.is_closing()) else { return };
+        if turn == 0 {
+            match follow_heartbeats(&node, &mut heartbeats) {
+                Ok(entries) => unmatched = entries,
+                Err(fault) => tracing::debug!("{fault}"),
+            }
+        }
+        let never_seen = unmatched.iter().map(|entry| (entry.clone(), None));
+        *node.heartbeats_ms.lock() = never_seen.chain(heartbeats.newest_ms()).collect();
+        drop(node);
+        heartbeats.listen(HEARTBEAT_TURN);
+    }
+}
+
+/// Returns the entries of `kafka.heartbeats` that match no topic. Blocks.
+fn follow_heartbeats(node: &Node, heartbeats: &mut Heartbeats) -> Result<Vec<String>, Fault> {
+    let (config, cluster) = (node.site.current_config(), node.site.cluster()?);
+    let Some(kafka) = config.kafka.as_ref().filter(|kafka| kafka.watches_heartbeats()) else {
+        return heartbeats.follow(cluster, Vec::new()).map(|()| Vec::new());
+    };
+    let mut topics = cluster.topics()?;
+    topics.retain(|topic, _| kafka.has_heartbeats_on(topic));
+    heartbeats.follow(cluster, shards_of(topics.iter().map(|(topic, count)| (topic.as_str(), *count))))?;
+    Ok(kafka.heartbeats_without(&topics.keys().collect::<Vec<_>>()))
 }
 
 impl super::shard::Shard {

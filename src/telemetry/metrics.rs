@@ -1,5 +1,6 @@
 //! `oncebox_*` metrics. Counters are this process's; gauges are read off the shards at each scrape.
 
+use clap::ValueEnum;
 use prometheus::{
     Gauge, GaugeVec, Histogram, HistogramOpts, HistogramVec, IntCounter, IntCounterVec, Opts, Registry,
     TextEncoder, core::Collector,
@@ -7,12 +8,14 @@ use prometheus::{
 
 use crate::{
     config::Config,
-    engine::{Cause, Notice},
+    engine::{Cause, Durable, Notice, Verb},
     model::{Finding, OperationState, Standing, Tally, Verdict},
 };
 
 const SECONDS: [f64; 16] =
     [0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0, 60.0, 600.0, 3600.0];
+const ATTEMPTS: [f64; 7] = [1.0, 2.0, 3.0, 5.0, 10.0, 25.0, 100.0];
+const SETTLERS: [&str; 4] = ["resend", "lookup", "webhook", "person"];
 const OUTCOMES: [OperationState; 4] =
     [OperationState::Succeeded, OperationState::Failed, OperationState::Cancelled, OperationState::Held];
 
@@ -27,6 +30,11 @@ pub struct Metrics {
     attempts: IntCounterVec,
     lookups: IntCounterVec,
     confirmations: IntCounterVec,
+    uncertain: IntCounterVec,
+    settled: IntCounterVec,
+    holds: IntCounter,
+    decisions: Vec<(Verb, IntCounter)>,
+    attempts_each: HistogramVec,
     call: HistogramVec,
     delay: HistogramVec,
     pub journal_write: Histogram,
@@ -69,6 +77,9 @@ pub struct TargetMetrics {
     lookups: [IntCounter; Finding::ALL.len()],
     /// Failed, then succeeded.
     confirmations: [IntCounter; 2],
+    uncertain: IntCounter,
+    settled: [IntCounter; SETTLERS.len()],
+    attempts_each: Histogram,
     call: Histogram,
     delay: Histogram,
 }
@@ -93,6 +104,11 @@ impl Default for Metrics {
         };
         let journal_write =
             seconds("oncebox_journal_write_seconds", "From starting a journal write to its acknowledgement.");
+        let attempts_each =
+            HistogramOpts::new("oncebox_operation_attempts", "Attempts of each operation that ended.");
+        let decisions = counters("oncebox_decisions_total", "What people did to operations.", &["action"]);
+        // These two stand for another action, and count as that.
+        let verbs = Verb::value_variants().iter().filter(|verb| !matches!(verb, Verb::Replay | Verb::Second));
         Self {
             records: counter("oncebox_records_total", "Records read."),
             duplicates: counter(
@@ -113,6 +129,14 @@ impl Default for Metrics {
                 "oncebox_confirmations_total",
                 "Webhooks that were recorded for an operation.",
                 &["target", "outcome"],
+            ),
+            uncertain: counters("oncebox_uncertain_total", "Operations that came into doubt.", &["target"]),
+            settled: counters("oncebox_settled_total", "Doubts that ended.", &["target", "how"]),
+            holds: counter("oncebox_holds_total", "Times that something was held for a person."),
+            decisions: verbs.map(|verb| (*verb, decisions.with_label_values(&[verb.name()]))).collect(),
+            attempts_each: add(
+                &registry,
+                HistogramVec::new(attempts_each.buckets(ATTEMPTS.to_vec()), &["target"]),
             ),
             call: by_target("oncebox_call_duration_seconds", "From sending a request to its verdict."),
             delay: by_target("oncebox_effect_delay_seconds", "From a row's creation to its effect."),
@@ -148,6 +172,9 @@ impl Metrics {
             lookups: Finding::ALL.map(|finding| self.lookups.with_label_values(&[name, finding.name()])),
             confirmations: ["failed", "succeeded"]
                 .map(|outcome| self.confirmations.with_label_values(&[name, outcome])),
+            uncertain: self.uncertain.with_label_values(&[name]),
+            settled: SETTLERS.map(|how| self.settled.with_label_values(&[name, how])),
+            attempts_each: self.attempts_each.with_label_values(&[name]),
             call: self.call.with_label_values(&[name]),
             delay: self.delay.with_label_values(&[name]),
         });
@@ -184,6 +211,25 @@ impl Metrics {
         }
         if let Some(age_ms) = notice.age_ms.filter(|_| notice.state == OperationState::Succeeded) {
             target.delay.observe(age_ms.max(0) as f64 / 1000.0);
+        }
+    }
+
+    pub fn count_turns(&self, targets: &[TargetMetrics], durable: &Durable) {
+        for verb in &durable.decisions {
+            self.decisions.iter().filter(|(own, _)| own == verb).for_each(|(_, counter)| counter.inc());
+        }
+        for turn in &durable.turns {
+            if turn.held {
+                self.holds.inc();
+            }
+            let Some(target) = turn.target.map(|target| &targets[target]) else { continue };
+            if turn.doubted {
+                target.uncertain.inc();
+            }
+            if let Some(how) = turn.settled_by.and_then(|how| SETTLERS.iter().position(|it| *it == how)) {
+                target.settled[how].inc();
+            }
+            turn.ended_after.inspect(|attempts| target.attempts_each.observe(f64::from(*attempts)));
         }
     }
 

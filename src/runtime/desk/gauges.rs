@@ -1,6 +1,6 @@
 //! `/metrics`: this instance's counters, and gauges read off its status.
 
-use std::sync::atomic::Ordering;
+use std::{collections::BTreeMap, sync::atomic::Ordering};
 
 use super::status::ShardStatus;
 use crate::{
@@ -22,8 +22,11 @@ pub fn metrics_text(node: &Node) -> String {
     let targets = status.targets.iter().map(|target| ([target.name.clone()], f64::from(target.paused)));
     gauges.family("oncebox_target_paused", "1 while the target is paused.", ["target"], targets);
     let wiring = node.wiring();
-    let workflows = wiring.brakes.iter().map(|brake| ([brake.name.clone()], f64::from(brake.is_paused())));
+    let workflows = wiring.config.workflows.iter().map(|workflow| &workflow.name);
+    let workflows = workflows.map(|name| ([name.clone()], f64::from(status.paused_workflows.contains(name))));
     gauges.family("oncebox_workflow_paused", "1 while the workflow is paused.", ["workflow"], workflows);
+    let pauses = status.pauses.iter().map(|pause| ([pause.scope.name().to_owned(), pause.name.clone()], 1.0));
+    gauges.family("oncebox_paused_by_person", "1 while a person's pause lasts.", ["scope", "name"], pauses);
     gauges.one(
         "oncebox_kafka_up",
         "0 while Kafka does not answer.",
@@ -60,5 +63,63 @@ pub fn metrics_text(node: &Node) -> String {
         });
         gauges.family(name, help, ["topic", "partition", "code"], rows);
     }
+    let shards =
+        [Phase::Opening, Phase::Replaying, Phase::Running, Phase::Paused, Phase::Stopped].map(|phase| {
+            (
+                [phase.name().to_owned()],
+                status.shards.iter().filter(|shard| shard.state == phase).count() as f64,
+            )
+        });
+    gauges.family("oncebox_shards", "Shards here, by state.", ["state"], shards.into_iter());
+    add_queue(node, &gauges);
+    add_heartbeats(node, &gauges);
     node.metrics.text(&gauges)
+}
+
+fn seconds_since(node: &Node, then_ms: i64) -> f64 {
+    node.site.clock.now().wall_ms.saturating_sub(then_ms).max(0) as f64 / 1000.0
+}
+
+fn add_queue(node: &Node, gauges: &Gauges) {
+    let config = node.site.current_config();
+    let of_workflows = config.workflows.iter().map(|workflow| &workflow.oversight.steward);
+    let stewards = of_workflows.chain(config.targets.iter().map(|target| &target.steward));
+    let named: Vec<&str> = stewards.filter_map(|steward| steward.owner.as_deref()).collect();
+    let mut in_doubt: BTreeMap<[String; 1], f64> =
+        named.iter().chain(&["none", "other"]).map(|owner| ([owner.to_string()], 0.0)).collect();
+    let (mut oldest, mut sizes) = (in_doubt.clone(), BTreeMap::<[String; 2], f64>::new());
+    for shard in node.shards() {
+        let holds = shard.live.lock().holds.clone();
+        for holds in holds.iter() {
+            // An assignee is free text, and may be a person's address.
+            let owner =
+                holds.owner.as_deref().map_or("none", |it| if named.contains(&it) { it } else { "other" });
+            *sizes.entry([owner.to_owned(), holds.code.clone()]).or_default() += holds.count as f64;
+            *in_doubt.entry([owner.to_owned()]).or_default() += holds.in_doubt as f64;
+            let oldest = oldest.entry([owner.to_owned()]).or_default();
+            *oldest = oldest.max(seconds_since(node, holds.oldest_ms));
+        }
+    }
+    gauges.family("oncebox_queue_operations", "Held operations.", ["owner", "code"], sizes.into_iter());
+    let help = "Held operations that may have happened.";
+    gauges.family("oncebox_queue_in_doubt", help, ["owner"], in_doubt.into_iter());
+    gauges.family(
+        "oncebox_queue_oldest_seconds",
+        "The age of the oldest hold.",
+        ["owner"],
+        oldest.into_iter(),
+    );
+}
+
+fn add_heartbeats(node: &Node, gauges: &Gauges) {
+    let topics = node.heartbeats_ms.lock().clone();
+    let seen = topics.iter().map(|(topic, at_ms)| ([topic.clone()], f64::from(at_ms.is_some())));
+    gauges.family(
+        "oncebox_heartbeat_seen",
+        "0 until a heartbeat of Debezium has been read.",
+        ["topic"],
+        seen,
+    );
+    let ages = topics.into_iter().filter_map(|(topic, at_ms)| Some(([topic], seconds_since(node, at_ms?))));
+    gauges.family("oncebox_heartbeat_age_seconds", "Since Debezium's last heartbeat.", ["topic"], ages);
 }
