@@ -5,6 +5,9 @@
 #   docker compose exec postgres psql -U postgres shop -c "insert into outbox
 #     (aggregatetype, aggregateid, type, payload) values ('order', '42', 'OrderPaid', '{\"total\": 19.90}')"
 #   curl localhost:8080/charges
+#
+# The console is at http://localhost:8686, with the token `oncebox-compose` unless you set ONCEBOX_TOKEN.
+# Grafana is at http://localhost:3000, and the alerts at http://localhost:9090/alerts.
 
 x-patience: &patience
   interval: 5s
@@ -95,6 +98,8 @@ services:
     environment:
       KAFKA_BROKERS: kafka:19092
       BILLING_URL: http://receiver:8080
+      # The host's browser is not on the container's loopback, so it needs a token.
+      ONCEBOX_TOKEN: ${ONCEBOX_TOKEN:-oncebox-compose}
     volumes:
       - ./examples/oncebox.yaml:/etc/oncebox/oncebox.yaml:ro
       - oncebox:/var/lib/oncebox
@@ -110,7 +115,32 @@ services:
       <<: *patience
       test: [CMD, curl, -fs, "http://127.0.0.1:8686/healthz"]
 
+  prometheus:
+    image: prom/prometheus:v3.5.0
+    volumes:
+      - ./dashboards/prometheus:/etc/prometheus:ro
+      - prometheus:/prometheus
+    ports: ["127.0.0.1:9090:9090"]
+    restart: unless-stopped
+
+  grafana:
+    image: grafana/grafana:12.3.1
+    environment:
+      GF_AUTH_ANONYMOUS_ENABLED: "true"
+      GF_AUTH_ANONYMOUS_ORG_ROLE: Viewer
+      GF_DASHBOARDS_DEFAULT_HOME_DASHBOARD_PATH: /etc/grafana/oncebox/overview.json
+      GF_ANALYTICS_REPORTING_ENABLED: "false"
+      GF_ANALYTICS_CHECK_FOR_UPDATES: "false"
+    volumes:
+      - ./dashboards/provisioning/datasources:/etc/grafana/provisioning/datasources:ro
+      - ./dashboards/provisioning/dashboards:/etc/grafana/provisioning/dashboards:ro
+      - ./dashboards/grafana:/etc/grafana/oncebox:ro
+    ports: ["127.0.0.1:3000:3000"]
+    restart: unless-stopped
+    depends_on: [prometheus]
+
 volumes:
   postgres:
   kafka:
   oncebox:
+  prometheus:

@@ -2,6 +2,8 @@
 name: shop
 data_dir: ${DATA_DIR:-/var/lib/oncebox}
 listen: ${LISTEN:-0.0.0.0:8686}     # every interface of the container; compose publishes it on loopback
+api:
+  token: { env: ONCEBOX_TOKEN }     # for the console and the commands
 
 kafka:
   brokers: ${KAFKA_BROKERS:-localhost:9092}

@@ -180,7 +180,8 @@ fn warnings_fail_only_with_strict_and_errors_always() {
 
 #[test]
 fn the_starter_lacks_only_the_contract_that_its_user_must_declare() {
-    let oncebox = sound(json!({}));
+    let mut oncebox = sound(json!({}));
+    oncebox.set_env("ONCEBOX_TOKEN", "oncebox-compose");
     assert!(oncebox.cli(&["init", "--force"]).contains("oncebox check -c "));
     assert_codes(&checked(&oncebox, &[]), &["NO_PROTECTION"], &[]);
     let starter = fs::read_to_string(oncebox.path("oncebox.yaml")).unwrap();

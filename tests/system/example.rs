@@ -19,6 +19,7 @@ fn the_example_config_charges_each_paid_order_once() {
     oncebox.set_env("LISTEN", &oncebox.address());
     oncebox.set_env("KAFKA_BROKERS", &scene.kafka.brokers);
     oncebox.set_env("BILLING_URL", &scene.receiver.url());
+    oncebox.set_env("ONCEBOX_TOKEN", "oncebox-compose");
     oncebox.drain();
 
     let log = scene.receiver.log();
