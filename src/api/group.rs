@@ -82,18 +82,14 @@ impl Desk {
             ));
         }
         let shown = self.ask(Show { id: key.clone() }, caller).await?;
-        let events: Vec<_> = shown.events.iter().map(|event| serde_json::json!(event)).collect();
-        let operations = || events.iter().filter_map(|event| event["operations"].as_array()).flatten();
-        Err(match (operations().find(|it| it["key"] == *key), operations().next()) {
-            (Some(it), _) if it["state"] == "held" => {
+        let operations = || shown.events.iter().flat_map(|event| &event.operations);
+        Err(match (operations().find(|it| it.key == key), operations().next()) {
+            (Some(it), _) if it.state == "held" => {
                 Problem::new("UNAVAILABLE", "its shard was moving. Nothing was changed. Try again.")
             }
             (Some(it), _) => Problem::new(
                 "STALE",
-                format!(
-                    "the operation is {} now, not held. Nothing was changed.",
-                    it["state"].as_str().unwrap_or_default()
-                ),
+                format!("the operation is {} now, not held. Nothing was changed.", it.state),
             ),
             (None, Some(_)) => Problem::new(
                 "NOT_FOUND",

@@ -2,14 +2,12 @@
 
 use std::io::{self, BufWriter, Write};
 
-use clap::builder::PossibleValuesParser;
-
 use super::{
     Failure,
     reach::Place,
-    text::{json_line, or_dash, table, warn_of},
+    text::{ago, json_line, or_dash, table, warn_of},
 };
-use crate::{model::OperationState, runtime::desk::List};
+use crate::runtime::desk::{List, list::Filter};
 
 const TABLE_ROWS: usize = 200;
 const PAGE_ROWS: usize = 50_000;
@@ -18,9 +16,8 @@ const PAGE_ROWS: usize = 50_000;
 pub struct Args {
     #[command(flatten)]
     place: Place,
-    /// Only operations in this state
-    #[arg(long, value_parser = PossibleValuesParser::new(OperationState::ALL.map(OperationState::name)))]
-    state: Option<String>,
+    #[command(flatten)]
+    filter: Filter,
     /// At most this many [default: 200 in a table, all with --json]
     #[arg(long, value_name = "N")]
     limit: Option<usize>,
@@ -34,8 +31,9 @@ pub async fn run(args: Args) -> Result<(), Failure> {
     let mut left = args.limit.unwrap_or(if args.json { usize::MAX } else { TABLE_ROWS });
     let (mut rows, mut after) = (Vec::new(), None);
     while left > 0 {
-        let page =
-            reached.ask(List { state: args.state.clone(), limit: Some(left.min(PAGE_ROWS)), after }).await?;
+        let page = reached
+            .ask(List { filter: args.filter.clone(), limit: Some(left.min(PAGE_ROWS)), after })
+            .await?;
         warn_of(&page.unreachable);
         left = left.saturating_sub(page.operations.len());
         if args.json {
@@ -58,13 +56,20 @@ pub async fn run(args: Args) -> Result<(), Failure> {
                 row.state,
                 row.attempts.to_string(),
                 or_dash(row.code),
+                or_dash(row.may_have_happened.then_some("yes")),
+                or_dash(row.held_at.as_deref().map(ago)),
+                or_dash(row.owner),
             ]
         });
-        table(&mut out, ["KEY", "EVENT ID", "WORKFLOW", "STEP", "STATE", "ATTEMPTS", "WHY"], cells)?;
+        table(
+            &mut out,
+            ["KEY", "EVENT ID", "WORKFLOW", "STEP", "STATE", "ATTEMPTS", "WHY", "DOUBT", "HELD", "OWNER"],
+            cells,
+        )?;
     }
     out.flush()?;
     if after.is_some() {
-        eprintln!("There are more. Narrow it with --state, or raise --limit.");
+        eprintln!("There are more. Narrow it with --state or another filter, or raise --limit.");
     }
     Ok(())
 }

@@ -24,6 +24,7 @@ mod list;
 mod moving;
 mod pause;
 mod preview;
+mod queue;
 mod reach;
 mod repair;
 mod run;
@@ -55,6 +56,8 @@ enum Command {
     Decode(decode::Args),
     /// Show counts, shards and targets
     Status(status::Args),
+    /// Sum what waits for a person, by owner, workflow, target, cause and age
+    Queue(queue::Args),
     /// List operations
     List(list::Args),
     /// Show all that is known of an operation or event
@@ -135,6 +138,7 @@ fn dispatch(command: Command) -> Result<(), Failure> {
         Command::Backfill(args) => block_on(backfill::run(args)),
         Command::Run(args) => block_on(run::run(args)),
         Command::Status(args) => block_on(status::run(args)),
+        Command::Queue(args) => block_on(queue::run(args)),
         Command::List(args) => block_on(list::run(args)),
         Command::Show(args) => block_on(show::run(args)),
         Command::Resolve(args) => block_on(decide::resolve(args)),

@@ -7,13 +7,16 @@ use serde_json::Value;
 use super::{
     Failure,
     reach::Place,
-    text::{json_line, printable, warn_of},
+    text::{ago, json_line, or_dash, printable, warn_of},
 };
-use crate::runtime::desk::Show;
+use crate::runtime::desk::{
+    Show,
+    show::{ShownEvent, ShownOperation, Values},
+};
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// An operation key or an event ID
+    /// An operation key, an event ID or a Kafka key
     #[arg(value_name = "KEY|EVENT_ID")]
     id: String,
     #[command(flatten)]
@@ -28,128 +31,171 @@ pub async fn run(args: Args) -> Result<(), Failure> {
     warn_of(&shown.unreachable);
     if shown.events.is_empty() {
         let id = printable(&args.id);
-        return Err(format!("NOT_FOUND: no event or operation is known as {id}. It has not been read yet, or its receipt has expired.").into());
+        return Err(format!("NOT_FOUND: no event, operation or key is known as {id}. It has not been read yet, or its receipt has expired.").into());
     }
     let out = &mut io::stdout().lock();
     if args.json {
-        return Ok(json_line(out, &shown)?);
+        json_line(out, &shown)?;
+    } else {
+        let mut sheet = Sheet::default();
+        shown.events.iter().for_each(|event| sheet.event(event));
+        out.write_all(sheet.0.as_bytes())?;
     }
-    Ok(shown.events.iter().try_for_each(|event| print_event(out, event))?)
+    if shown.more {
+        eprintln!("The key has more events. `oncebox list --key` lists them all.");
+    }
+    Ok(())
 }
 
-fn print_event(out: &mut impl Write, event: &Value) -> io::Result<()> {
-    writeln!(out, "Event {} ({})", plain(&event["event_id"]), plain(&event["standing"]))?;
-    field(out, "type", &event["type"])?;
-    line(
-        out,
-        "source",
-        format!(
-            "{} partition {} offset {}",
-            plain(&event["topic"]),
-            event["partition"],
-            plain(&event["offset"])
-        ),
-    )?;
-    field(out, "created", &event["created_at"])?;
-    field(out, "owner", &event["owner"])?;
-    field(out, "key", &event["record"]["key"])?;
-    field(out, "value", &event["record"]["value"])?;
-    if event["waiting_behind"] != 0 {
-        line(out, "behind it", format!("{} more of its key", event["waiting_behind"]))?;
-    }
-    each(&event["operations"]).try_for_each(|operation| print_operation(out, operation))?;
-    writeln!(out)
-}
+/// Every line passes through here, so that nothing in it reaches the terminal as a command.
+#[derive(Default)]
+struct Sheet(String);
 
-fn print_operation(out: &mut impl Write, operation: &Value) -> io::Result<()> {
-    let doubt = if operation["may_have_happened"] == true { ", and may have taken effect" } else { "" };
-    writeln!(out, "\nOperation {} is {}{doubt}", plain(&operation["key"]), plain(&operation["state"]))?;
-    if !operation["workflow"].is_null() {
-        line(
-            out,
-            "step",
-            format!(
-                "{} of {}, at {}",
-                plain(&operation["step"]),
-                plain(&operation["workflow"]),
-                plain(&operation["target"])
-            ),
-        )?;
+impl Sheet {
+    fn heading(&mut self, text: String) {
+        let gap = if self.0.is_empty() { "" } else { "\n" };
+        self.0 += &format!("{gap}{}\n", printable(&text));
     }
-    if let problem @ Value::Object(_) = &operation["problem"] {
-        line(out, "why", format!("{}: {}", plain(&problem["code"]), plain(&problem["message"])))?;
-    }
-    if let request @ Value::Object(_) = &operation["request"] {
-        line(
-            out,
-            "request",
-            format!("{} {} {}", plain(&request["method"]), plain(&request["path"]), plain(&request["body"])),
-        )?;
-    }
-    for header in each(&operation["request"]["headers"]) {
-        line(out, "header", format!("{}: {}", plain(&header[0]), plain(&header[1])))?;
-    }
-    for attempt in each(&operation["history"]) {
-        let verdict = attempt["verdict"].as_str().unwrap_or("in flight");
-        let details =
-            ["status", "cause", "response"].into_iter().map(|name| &attempt[name]).filter(|it| !it.is_null());
-        let details: String = details.map(|detail| format!(", {}", plain(detail))).collect();
-        line(
-            out,
-            &format!("attempt {}", attempt["number"]),
-            format!("{} {verdict}{details}", plain(&attempt["at"])),
-        )?;
-    }
-    if let it @ Value::Object(_) = &operation["lookup"] {
-        let cause = it["cause"].as_str().map(|cause| format!(": {}", printable(cause))).unwrap_or_default();
-        line(out, "lookup", format!("{} {}{cause}", plain(&it["at"]), plain(&it["finding"])))?;
-    }
-    if let it @ Value::Object(_) = &operation["confirmation"] {
-        let outcome = if it["succeeded"] == true { "succeeded" } else { "failed" };
-        line(out, "webhook", format!("{} {outcome}, says {}", plain(&it["at"]), plain(&it["webhook"])))?;
-    }
-    for it in each(&operation["decisions"]) {
-        line(
-            out,
-            "decision",
-            format!(
-                "{} {} by {}: {}",
-                plain(&it["at"]),
-                plain(&it["action"]),
-                plain(&it["actor"]),
-                plain(&it["reason"])
-            ),
-        )?;
-        for (name, given) in it["outputs"].as_object().into_iter().flatten() {
-            let was = it["replaced"].get(name).map(|was| format!(", in place of {}", plain(was)));
-            line(out, "", format!("{} = {}{}", printable(name), plain(given), was.unwrap_or_default()))?;
+
+    /// Only the first line has the label, and with no lines there is none.
+    fn lines(&mut self, mut label: &str, lines: impl IntoIterator<Item = impl AsRef<str>>) {
+        for line in lines {
+            self.0 += &format!("  {:12} {}\n", std::mem::take(&mut label), printable(line.as_ref()));
         }
     }
-    field(out, "provider ID", &operation["provider_id"])?;
-    operation["outputs"]
-        .as_object()
-        .into_iter()
-        .flatten()
-        .try_for_each(|(name, value)| line(out, "output", format!("{name} = {}", plain(value))))?;
-    field(out, "next", &operation["next"])
+
+    fn event(&mut self, event: &ShownEvent) {
+        self.heading(format!("Event {} ({})", or_dash(event.event_id.as_ref()), event.standing));
+        self.lines("type", &event.kind);
+        let offset = or_dash(event.offset);
+        self.lines("source", [format!("{} partition {} offset {offset}", event.topic, event.partition)]);
+        self.lines("created", &event.created_at);
+        self.lines("instance", &event.owner);
+        if let Some(record) = &event.record {
+            self.lines("key", &record.key);
+            self.lines("value", &record.value);
+        }
+        self.lines(
+            "masked",
+            event.masked.then_some("*** stands for a masked value; what is sent is not masked"),
+        );
+        let copies = event.duplicates;
+        self.lines("duplicates", (copies > 0).then(|| format!("{copies} seen, and not acted on")));
+        if event.waiting_behind > 0 {
+            let first =
+                event.behind.iter().map(|it| format!("{} ({})", or_dash(it.event_id.as_ref()), it.state));
+            let count = format!("{} more of its key", event.waiting_behind);
+            self.lines("behind it", [count].into_iter().chain(first));
+        }
+        event.operations.iter().for_each(|operation| self.operation(operation));
+    }
+
+    /// What is wrong comes first and what to do comes last, where the eye lands in a terminal.
+    fn operation(&mut self, it: &ShownOperation) {
+        let doubt = if it.may_have_happened { ", and may have taken effect" } else { "" };
+        self.heading(format!("Operation {} is {}{doubt}", it.key, it.state));
+        if let (Some(step), Some(workflow), Some(target)) = (&it.step, &it.workflow, &it.target) {
+            self.lines("step", [format!("{step} of {workflow}, at {target}")]);
+        }
+        self.lines("why", it.problem.as_ref().map(ToString::to_string));
+        self.lines("held since", it.held_at.as_ref().map(|at| format!("{at} ({} ago)", ago(at))));
+        self.lines("undoes", &it.undoes);
+        self.lines("corrects", &it.corrects);
+        self.lines("corrected by", &it.corrected_by);
+        self.lines("corrected", assignments(&it.corrected_fields));
+        if let Some(request) = &it.request {
+            let headers = request.headers.iter().map(|(name, value)| format!("{name}: {value}"));
+            let start = format!("{} {}", request.method, request.path);
+            self.lines(
+                "request",
+                [start].into_iter().chain(headers).chain(request.body.lines().map(Into::into)),
+            );
+        }
+        self.timeline(it);
+        self.lines("provider ID", &it.provider_id);
+        self.lines("output", assignments(&it.outputs));
+        // Of a finished step, the heading has said it all.
+        if it.next.is_some() || it.may_have_happened {
+            self.lines("so far", &it.happened);
+        }
+        if it.next.is_some() {
+            self.outlook(it);
+        }
+    }
+
+    /// Attempts, evidence and what people did, in the order of time.
+    fn timeline(&mut self, operation: &ShownOperation) {
+        let mut entries: Vec<(&String, String, String, Vec<String>)> = Vec::new();
+        for it in &operation.history {
+            let status = it.status.map(|status| format!("status {status}"));
+            let verdict = it.verdict.clone().unwrap_or_else(|| "in flight".into());
+            let parts =
+                [Some(verdict), status, it.cause.clone(), it.took_ms.map(|ms| format!("after {ms} ms"))];
+            let response = it.response.iter().flat_map(|text| text.lines()).map(Into::into).collect();
+            let summary = parts.into_iter().flatten().collect::<Vec<_>>().join(", ");
+            entries.push((&it.at, format!("attempt {}", it.number), summary, response));
+        }
+        if let Some(it) = &operation.lookup {
+            entries.push((&it.at, "lookup".into(), it.finding.clone(), Vec::from_iter(it.cause.clone())));
+        }
+        if let Some(it) = &operation.confirmation {
+            let outcome = if it.succeeded { "succeeded" } else { "failed" };
+            entries.push((&it.at, "webhook".into(), format!("{outcome}, says {}", it.webhook), Vec::new()));
+        }
+        for it in &operation.notes {
+            let detail = it.detail.as_ref().map(|detail| format!(" ({detail})")).unwrap_or_default();
+            let summary = format!("{}{detail} by {}: {}", it.kind, it.actor, it.reason);
+            entries.push((&it.at, "note".into(), summary, Vec::new()));
+        }
+        for it in &operation.decisions {
+            let seconder = it.seconder.as_ref().map(|name| format!(" and {name}")).unwrap_or_default();
+            let risk = if it.accepted_risk { ", accepting the risk" } else { "" };
+            let bulk = if it.in_bulk { ", in bulk" } else { "" };
+            let given = it.outputs.iter().flatten().map(|(name, given)| {
+                let was = it.replaced.as_ref().and_then(|replaced| replaced.get(name));
+                let was = was.map(|was| format!(", in place of {}", plain(was))).unwrap_or_default();
+                format!("{name} = {}{was}", plain(given))
+            });
+            let summary = format!("{} by {}{seconder}{risk}{bulk}: {}", it.action, it.actor, it.reason);
+            entries.push((&it.at, "decision".into(), summary, given.collect()));
+        }
+        entries.sort_by_cached_key(|(at, ..)| at.parse::<jiff::Timestamp>().ok());
+        for (at, label, summary, more) in entries {
+            self.lines(&label, [format!("{at} {summary}")].into_iter().chain(more));
+        }
+    }
+
+    fn outlook(&mut self, it: &ShownOperation) {
+        self.lines("waits for", &it.waits_for);
+        if let Some(asked) = &it.awaits_second {
+            let risk = if asked.accept_risk { ", accepting the risk" } else { "" };
+            let what =
+                format!("{}{risk}, by {}: {}", or_dash(asked.action.as_ref()), asked.actor, asked.reason);
+            let values = assignments(&asked.fields).chain(assignments(&asked.outputs));
+            self.lines("asked for", [what].into_iter().chain(values));
+        }
+        if let Some(advice) = &it.advice {
+            let class = or_dash(advice.class.as_ref());
+            let mark = format!("from the model {}, which may be wrong: {class}", advice.model);
+            self.lines("advice", [&mark].into_iter().chain(&advice.summary));
+        }
+        self.lines("owner", &it.owner);
+        self.lines("runbook", &it.runbook);
+        self.lines("correctable", assignments(&it.correctable));
+        let actions = it.actions.iter().map(|it| {
+            let risk = if it.needs_accept_risk { " --accept-risk" } else { "" };
+            format!("{}{risk}{}", it.action, if it.needs_second { " (two people)" } else { "" })
+        });
+        self.lines("actions", Some(actions.collect::<Vec<_>>().join(", ")).filter(|all| !all.is_empty()));
+        let command = format!("oncebox resolve {} ACTION --revision {} --reason TEXT", it.key, it.revision);
+        self.lines("next", it.next.iter().chain(it.held_at.is_some().then_some(&command)));
+    }
 }
 
-fn each(list: &Value) -> impl Iterator<Item = &Value> {
-    list.as_array().into_iter().flatten()
-}
-
-fn field(out: &mut impl Write, label: &str, value: &Value) -> io::Result<()> {
-    if value.is_null() { Ok(()) } else { line(out, label, plain(value)) }
-}
-
-fn line(out: &mut impl Write, label: &str, text: String) -> io::Result<()> {
-    writeln!(out, "  {label:12} {text}")
+fn assignments(values: &Values) -> impl Iterator<Item = String> {
+    values.iter().map(|(name, value)| format!("{name} = {}", plain(value)))
 }
 
 fn plain(value: &Value) -> String {
-    match value {
-        Value::Null => "-".to_owned(),
-        Value::String(text) => printable(text),
-        other => printable(&other.to_string()),
-    }
+    value.as_str().map_or_else(|| value.to_string(), str::to_owned)
 }

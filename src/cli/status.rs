@@ -10,7 +10,13 @@ use super::{
     reach::Place,
     text::{json_line, or_dash, printable, table, warn_of},
 };
-use crate::runtime::desk::{Status, StatusQuery};
+use crate::{
+    model::PauseScope,
+    runtime::desk::{
+        Status, StatusQuery,
+        status::{PauseStatus, TargetStatus},
+    },
+};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -62,7 +68,16 @@ fn print(out: &mut impl Write, status: &Status) -> io::Result<()> {
     for (shard, problem) in status.shards.iter().filter_map(|shard| Some((shard, shard.problem.as_ref()?))) {
         writeln!(out, "\n{}-{}: {}", shard.topic, shard.partition, printable(&problem.to_string()))?;
     }
-    for target in status.targets.iter().filter(|target| target.paused) {
+    for PauseStatus { scope, name, actor, reason, at } in &status.pauses {
+        let pause = format!("{} {name} was paused by {actor} at {at}: {reason}", scope.name());
+        writeln!(out, "\n{}", printable(&pause))?;
+    }
+    let is_by_person =
+        |scope, name: &str| status.pauses.iter().any(|it| it.scope == scope && it.name == name);
+    let is_probed = |it: &&TargetStatus| {
+        it.paused && (it.verdict.is_some() || !is_by_person(PauseScope::Target, &it.name))
+    };
+    for target in status.targets.iter().filter(is_probed) {
         writeln!(
             out,
             "\ntarget {} is paused ({}), and is being probed",
@@ -73,11 +88,11 @@ fn print(out: &mut impl Write, status: &Status) -> io::Result<()> {
     for (instance, problem) in &status.refused_reloads {
         writeln!(out, "\n{instance} did not reload: {}", printable(&problem.to_string()))?;
     }
-    for workflow in &status.paused_workflows {
+    for workflow in status.paused_workflows.iter().filter(|name| !is_by_person(PauseScope::Workflow, name)) {
         writeln!(out, "\nworkflow {workflow} is paused, since its requests keep being rejected")?;
     }
     if status.operations.get("held").is_some_and(|held| *held > 0) {
-        writeln!(out, "\nSome operations wait for a person: oncebox list --state held")?;
+        writeln!(out, "\nSome operations wait for a person: oncebox queue, or oncebox list --state held")?;
     }
     Ok(())
 }

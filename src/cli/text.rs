@@ -4,10 +4,14 @@ use std::io::{self, Write};
 
 /// A record must not be able to move the cursor, recolour the terminal or reverse the line.
 pub fn printable(text: &str) -> String {
+    escaped(text, |character| character.escape_default().to_string())
+}
+
+fn escaped(text: &str, escape: impl Fn(char) -> String) -> String {
     let mut out = String::with_capacity(text.len());
     for character in text.chars() {
         if character.is_control() || matches!(character, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}') {
-            out.extend(character.escape_default());
+            out += &escape(character);
         } else {
             out.push(character);
         }
@@ -39,8 +43,21 @@ pub fn or_dash(value: Option<impl ToString>) -> String {
     value.map_or_else(|| "-".to_owned(), |value| value.to_string())
 }
 
+/// How long ago a time was, in its largest whole unit.
+pub fn ago(time: &str) -> String {
+    let Ok(time) = time.parse::<jiff::Timestamp>() else { return time.to_owned() };
+    match (jiff::Timestamp::now().as_second() - time.as_second()).max(0) {
+        seconds @ ..120 => format!("{seconds}s"),
+        seconds @ ..7_200 => format!("{}m", seconds / 60),
+        seconds @ ..172_800 => format!("{}h", seconds / 3_600),
+        seconds => format!("{}d", seconds / 86_400),
+    }
+}
+
+/// JSON escapes only the lowest control characters by itself.
 pub fn json_line(out: &mut impl Write, value: &impl serde::Serialize) -> io::Result<()> {
-    writeln!(out, "{}", serde_json::to_string(value)?)
+    let json = serde_json::to_string(value)?;
+    writeln!(out, "{}", escaped(&json, |character| format!("\\u{:04x}", u32::from(character))))
 }
 
 /// A partial answer must not pass for a whole one.

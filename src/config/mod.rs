@@ -39,7 +39,7 @@ use std::{
 pub use self::yaml::text_of;
 pub use self::{
     api::*, error::ConfigError, inventory::*, kafka::*, mask::*, notices::*, oversight::*, reload::Written,
-    secret::*, target::*, webhook_events::*, webhooks::*, workflow::*,
+    secret::*, target::*, units::duration, webhook_events::*, webhooks::*, workflow::*,
 };
 use crate::model::{DecodeRules, Shape};
 

@@ -98,6 +98,12 @@ impl View {
         })
     }
 
+    /// An encoded event's number, which is its first field.
+    pub fn number_in(event: &[u8]) -> Option<u64> {
+        let mut decoder = minicbor::Decoder::new(event);
+        decoder.array().and_then(|_| decoder.u64()).ok()
+    }
+
     pub(super) fn head(&self) -> Result<Option<Head>, Fault> {
         self.get(Kind::Head, 0, |bytes| format::decode(bytes))
     }

@@ -10,7 +10,7 @@ use crate::{
     model::OperationState,
     runtime::{
         DataLock, Locking,
-        desk::{List, Question, StatusQuery},
+        desk::{List, Question, StatusQuery, list::Filter},
     },
 };
 
@@ -62,8 +62,8 @@ impl Instance {
     }
 
     pub async fn held(&self) -> Result<Vec<Held>, Failure> {
-        let listing =
-            self.ask(List { state: Some(OperationState::Held.name().into()), ..List::default() }).await?;
+        let filter = Filter { state: Some(OperationState::Held.name().into()), ..Filter::default() };
+        let listing = self.ask(List { filter, ..List::default() }).await?;
         let rows = listing.operations.into_iter();
         Ok(rows
             .filter_map(|row| Some(Held { key: row.key, event_id: row.event_id?, step: row.step? }))

@@ -1,1 +1,245 @@
-//! Not built yet.
+//! Keeps the payload fields that `mask` names out of whatever is shown of an event.
+//!
+//! A field is hidden by its path where the structure is known, and by its value everywhere else. Where
+//! the values cannot be known, whatever might hold them is withheld.
+
+mod scrub;
+
+use std::sync::Arc;
+
+use serde_json::{Map, Value};
+
+use self::scrub::Scrubber;
+use crate::{
+    config::{Config, Earlier},
+    decode::decode,
+    model::{Decoded, Event, EventState, Payload, Record, Request, ShardId},
+    runtime::Node,
+};
+
+pub const HIDDEN: &str = "***";
+pub const WITHHELD: &str = "(withheld: it may hold a masked field)";
+/// Stands in where an email needs an address.
+const HIDDEN_ADDRESS: &str = "***@masked.invalid";
+/// A text beyond this is cut short, with its size.
+const SHOWN_BYTES: usize = 64 << 10;
+/// A stored response of this size may have been longer.
+const EXCERPT_BYTES: usize = 2 << 10;
+/// Searching for more would be slow, so everything is withheld instead.
+const MOST_SPELLINGS: usize = 4_000;
+
+/// The masking of one event.
+#[derive(Clone)]
+pub struct Masker {
+    config: Arc<Config>,
+    values: Scrubber,
+    /// The payload, if it has a masked field, with those hidden.
+    payload: Option<Value>,
+    is_blind: bool,
+}
+
+impl Masker {
+    /// Reads the event's record and corrections, unless nothing is to be masked. Blocks.
+    pub fn for_event(node: &Node, shard: &ShardId, event: &EventState) -> Self {
+        Self::with_record(node, shard, event, || node.parked_record(shard, event))
+    }
+
+    pub(super) fn with_record(
+        node: &Node,
+        shard: &ShardId,
+        event: &EventState,
+        record: impl FnOnce() -> Option<Record>,
+    ) -> Self {
+        let config = node.site.current_config();
+        let mut masker = Self { config, values: Scrubber::default(), payload: None, is_blind: false };
+        if masker.config.mask.is_empty() {
+            return masker;
+        }
+        match record().map(|record| decode(&record, &masker.config.decode_rules(&shard.topic))) {
+            Some(Decoded::Event(event)) => masker.learn_payload(&event.payload),
+            _ => masker.is_blind = true,
+        }
+        for case in event.operations.iter().filter_map(|operation| operation.case.as_deref()) {
+            let corrected = case.fields.map(|body| node.corrected_fields(shard, body));
+            let wished = case
+                .request
+                .as_ref()
+                .and_then(|note| note.body)
+                .map(|body| Some(node.wish(shard, body)?.fields));
+            for fields in corrected.into_iter().chain(wished) {
+                masker.is_blind |= fields.is_none();
+                masker.learn(&mut Value::Object(fields.unwrap_or_default().0));
+            }
+        }
+        masker
+    }
+
+    /// Whether it changes anything.
+    pub fn is_active(&self) -> bool {
+        self.is_blind || self.payload.is_some() || !self.values.is_empty()
+    }
+
+    /// Bytes that came of the payload, such as a body, a header or a model's summary.
+    pub fn text(&self, bytes: &[u8]) -> String {
+        self.cut_text(bytes, false)
+    }
+
+    /// The start of a response.
+    pub fn excerpt(&self, bytes: &[u8]) -> String {
+        self.cut_text(bytes, bytes.len() >= EXCERPT_BYTES)
+    }
+
+    /// A reason or a provider's ID. It is not made of the payload, so it is never withheld.
+    pub fn words(&self, text: &str) -> String {
+        String::from_utf8_lossy(&self.values.scrub(text.as_bytes(), false)).into_owned()
+    }
+
+    /// Names and JSON texts, as values.
+    pub fn outputs(&self, named: &[(String, String)]) -> Map<String, Value> {
+        let value = |json: &str| self.value(serde_json::from_str(json).unwrap_or(Value::Null));
+        named.iter().map(|(name, json)| (name.clone(), value(json))).collect()
+    }
+
+    /// Payload fields, by dotted path.
+    pub fn fields(&self, fields: Map<String, Value>) -> Map<String, Value> {
+        let mut fields = Value::Object(fields);
+        self.hide(&mut fields, &mut Vec::new(), &mut |_| {});
+        let fields = fields.as_object().into_iter().flatten();
+        fields.map(|(path, value)| (path.clone(), self.value(value.clone()))).collect()
+    }
+
+    /// Any JSON that came of the payload.
+    pub fn value(&self, value: Value) -> Value {
+        match value {
+            _ if !self.is_active() => value,
+            _ if self.is_blind => WITHHELD.into(),
+            Value::Array(items) => items.into_iter().map(|item| self.value(item)).collect(),
+            Value::Object(members) => {
+                members.into_iter().map(|(name, it)| (self.words(&name), self.value(it))).collect()
+            }
+            Value::String(text) => self.words(&text).into(),
+            Value::Number(number) if self.words(number.as_str()) != number.as_str() => HIDDEN.into(),
+            other => other,
+        }
+    }
+
+    /// A record's value. A wrapping can hold the payload in base64, or twice, so a masked one is left off.
+    pub fn record_value(&self, bytes: &[u8]) -> String {
+        match &self.payload {
+            Some(payload) => self.text(self.value(payload.clone()).to_string().as_bytes()),
+            None => self.text(bytes),
+        }
+    }
+
+    /// Renders from an event that has lost its masked values, so that no filter or encoding can carry
+    /// one through. `None` if that fails. Pass each part of the result through [`Self::text`].
+    pub fn render(
+        &self,
+        event: &Event,
+        earlier: &Earlier,
+        render: impl Fn(&Event, &Earlier) -> Option<Request>,
+    ) -> Option<Request> {
+        let Payload::Json(json) = &event.payload else {
+            return render(event, earlier).filter(|_| !self.is_blind);
+        };
+        let mut payload = serde_json::from_slice(json).ok().filter(|_| !self.is_blind)?;
+        self.hide(&mut payload, &mut Vec::new(), &mut |_| {});
+        let payload = self.value(payload);
+        [HIDDEN, HIDDEN_ADDRESS].into_iter().find_map(|stand_in| {
+            let json = |value: &Value| {
+                value.to_string().replace(&format!("\"{HIDDEN}\""), &format!("\"{stand_in}\""))
+            };
+            let text = |text: &str| {
+                Some(self.words(text)).filter(|it| it != HIDDEN).unwrap_or_else(|| stand_in.into())
+            };
+            let header = |value: &bytes::Bytes| text(&String::from_utf8_lossy(value)).into();
+            let event = Event {
+                payload: Payload::Json(json(&payload).into()),
+                key: event.key.as_deref().map(text),
+                headers: event
+                    .headers
+                    .iter()
+                    .map(|(name, it)| (name.clone(), it.as_ref().map(header)))
+                    .collect(),
+                ..event.clone()
+            };
+            let outputs =
+                |named: &[_]| self.outputs(named).iter().map(|(name, it)| (name.clone(), json(it))).collect();
+            let earlier = earlier.0.iter().map(|(step, named)| (step.clone(), outputs(named))).collect();
+            render(&event, &Earlier(earlier))
+        })
+    }
+
+    fn cut_text(&self, bytes: &[u8], is_cut: bool) -> String {
+        if self.is_blind {
+            return WITHHELD.to_owned();
+        }
+        let is_long = bytes.len() > SHOWN_BYTES;
+        let shown = self.values.scrub(&bytes[..bytes.len().min(SHOWN_BYTES)], is_cut || is_long);
+        let shown = String::from_utf8_lossy(&shown);
+        if is_long { format!("{shown}... ({} bytes in all)", bytes.len()) } else { shown.into_owned() }
+    }
+
+    fn learn_payload(&mut self, payload: &Payload) {
+        match payload {
+            Payload::Null => {}
+            Payload::Json(json) if let Ok(mut payload) = serde_json::from_slice(json) => {
+                self.payload = self.learn(&mut payload).then_some(payload);
+            }
+            _ => self.is_blind = true,
+        }
+    }
+
+    /// Hides the masked fields of a payload and remembers their values. Says whether it had any.
+    fn learn(&mut self, payload: &mut Value) -> bool {
+        let mut values = std::mem::take(&mut self.values);
+        let has_any = self.hide(payload, &mut Vec::new(), &mut |value| remember(value, &mut values));
+        self.is_blind |= values.spellings() > MOST_SPELLINGS;
+        self.values = values;
+        has_any
+    }
+
+    fn hide(&self, value: &mut Value, path: &mut Vec<String>, hidden: &mut dyn FnMut(&Value)) -> bool {
+        if self.config.mask.covers(path) {
+            hidden(&std::mem::replace(value, HIDDEN.into()));
+            return true;
+        }
+        let depth = path.len();
+        let mut below = |name: &str, inner: &mut Value| {
+            path.extend(name.split('.').map(str::to_owned));
+            let has_any = self.hide(inner, path, hidden);
+            path.truncate(depth);
+            has_any
+        };
+        match value {
+            Value::Object(members) => members.iter_mut().fold(false, |any, (name, it)| any | below(name, it)),
+            Value::Array(items) => {
+                items.iter_mut().enumerate().fold(false, |any, (at, it)| any | below(&at.to_string(), it))
+            }
+            Value::String(text) if let Some(mut inner) = json_in(text) => {
+                let has_any = self.hide(&mut inner, path, hidden);
+                if has_any {
+                    *text = inner.to_string();
+                }
+                has_any
+            }
+            _ => false,
+        }
+    }
+}
+
+fn json_in(text: &str) -> Option<Value> {
+    text.trim_start().starts_with(['{', '[', '"']).then(|| serde_json::from_str(text).ok())?
+}
+
+fn remember(value: &Value, values: &mut Scrubber) {
+    match value {
+        _ if values.spellings() > MOST_SPELLINGS => {}
+        Value::String(text) if let Some(inner) = json_in(text) => remember(&inner, values),
+        Value::String(text) => values.add(text),
+        Value::Number(number) => values.add(number.as_str()),
+        Value::Array(items) => items.iter().for_each(|item| remember(item, values)),
+        Value::Object(members) => members.values().for_each(|member| remember(member, values)),
+        Value::Null | Value::Bool(_) => {}
+    }
+}

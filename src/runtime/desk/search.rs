@@ -1,25 +1,159 @@
-//! Not built yet.
+//! `search`: the events that one text names, be it an event ID, an operation key or a Kafka key.
 
-use std::sync::Arc;
+mod find;
+mod open;
 
+use std::{cmp::Reverse, collections::BTreeMap, sync::Arc};
+
+pub(super) use find::{Finds, Term, find};
+pub(super) use open::Gather;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Caller, Changes, Question};
-use crate::{model::Problem, runtime::Node};
+use super::{Answer, Caller, Question, bad_request, list::Row};
+use crate::{
+    model::{EventState, Problem},
+    runtime::{Node, time_text},
+};
 
+const USUAL_EVENTS: usize = 50;
+const MOST_EVENTS: usize = 1_000;
+
+/// Finds the events that have this event ID, operation key or Kafka key. The match is exact.
 #[derive(Clone, Serialize, Deserialize, JsonSchema)]
-pub struct Search {}
+pub struct Search {
+    /// An event ID, an operation key or a Kafka key.
+    pub q: String,
+    /// How many events: 50 by default, and at most 1,000.
+    pub limit: Option<usize>,
+}
+
+#[derive(Default, Serialize, Deserialize, JsonSchema)]
+pub struct Found {
+    /// The operations of `events`, in the same order.
+    pub operations: Vec<Row>,
+    /// Matches by ID or operation key first; then open events, oldest first; then finished ones, newest first.
+    pub events: Vec<Hit>,
+    /// There are more than the limit.
+    pub more: bool,
+    /// What could not be asked.
+    pub unreachable: Vec<String>,
+}
+
+/// An event that was found. One that no workflow took has no operations.
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct Hit {
+    pub event_id: Option<String>,
+    #[serde(rename = "type")]
+    pub kind: Option<String>,
+    /// What it was taken for when it was read, such as `matched`, `unmatched` or `conflict`.
+    pub standing: String,
+    pub topic: String,
+    pub partition: i32,
+    pub offset: Option<i64>,
+    #[serde(flatten)]
+    pub rank: Rank,
+    /// The keys of its operations.
+    pub keys: Vec<String>,
+}
+
+/// What puts an event in its place among those found.
+#[derive(Clone, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct Rank {
+    pub matched: Matched,
+    /// None of its operations has anything left to do.
+    pub finished: bool,
+    pub changed_at: String,
+}
+
+/// What the text turned out to be.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Matched {
+    OperationKey,
+    #[default]
+    EventId,
+    KafkaKey,
+}
+
+impl Rank {
+    pub(super) fn of(event: &EventState, matched: Matched) -> Self {
+        Self { matched, finished: event.is_finished(), changed_at: time_text(event.at_ms) }
+    }
+
+    /// For a stable sort, which leaves open events in source order.
+    pub(super) fn order(&self) -> impl Ord + use<> {
+        let by_key = self.matched == Matched::KafkaKey;
+        let changed = self.changed_at.parse::<jiff::Timestamp>().ok().filter(|_| self.finished);
+        (self.matched, by_key.then_some((self.finished, Reverse(changed))))
+    }
+}
+
+impl Search {
+    fn most(&self) -> usize {
+        self.limit.unwrap_or(USUAL_EVENTS).clamp(1, MOST_EVENTS)
+    }
+}
 
 impl Question for Search {
-    type Answer = Changes;
+    type Answer = Found;
     const CHANGES: bool = false;
+    const HONOURS_WORKFLOWS: bool = true;
 
     fn path(&self) -> String {
         "/v1/search".into()
     }
 
-    async fn answer(self, _node: Arc<Node>, _caller: Caller) -> Result<Changes, Problem> {
-        Err(super::bad_request("not built yet"))
+    async fn answer(self, node: Arc<Node>, caller: Caller) -> Result<Found, Problem> {
+        if self.q.trim().is_empty() {
+            return Err(bad_request("give an event ID, an operation key or a Kafka key as q"));
+        }
+        let (mut found, config) = (Found::default(), node.site.current_config());
+        for Finds { shard, names, events } in find(&node, &self.q, &caller, self.most() + 1).await? {
+            for (event, matched) in events {
+                let seen = (0..event.operations.len())
+                    .filter(|it| names.is_seen_by(&caller, &event.operations[*it]));
+                let rows: Vec<Row> = seen.map(|it| Row::of(&shard, &event, it, &names, &config)).collect();
+                found.events.push(Hit {
+                    event_id: event.id.as_ref().map(ToString::to_string),
+                    kind: event.kind.clone(),
+                    standing: event.standing.name().to_owned(),
+                    topic: shard.topic.to_string(),
+                    partition: shard.partition,
+                    offset: event.offset,
+                    rank: Rank::of(&event, matched),
+                    keys: rows.iter().map(|row| row.key.clone()).collect(),
+                });
+                found.operations.extend(rows);
+            }
+        }
+        Ok(found)
+    }
+
+    fn finish(&self, found: &mut Found, _node: &Node) {
+        found.events.sort_by_cached_key(|hit| hit.rank.order());
+        found.more = found.events.len() > self.most();
+        found.events.truncate(self.most());
+        // Under a business identity, two events can have the same operation key.
+        let mut rows: BTreeMap<String, Vec<Row>> = BTreeMap::new();
+        found.operations.drain(..).for_each(|row| rows.entry(row.key.clone()).or_default().push(row));
+        for hit in &found.events {
+            for same in hit.keys.iter().filter_map(|key| rows.get(key)) {
+                found.operations.extend(same.iter().find(|row| row.event_id == hit.event_id).cloned());
+            }
+        }
+    }
+}
+
+impl Answer for Found {
+    fn merge(&mut self, mut other: Self) {
+        self.operations.append(&mut other.operations);
+        self.events.append(&mut other.events);
+        self.unreachable.append(&mut other.unreachable);
+    }
+
+    fn unreachable(&mut self) -> &mut Vec<String> {
+        &mut self.unreachable
     }
 }

@@ -1,0 +1,50 @@
+//! The bytes that an event names. Each is `None` once it has been deleted.
+
+use std::sync::atomic::Ordering;
+
+use bytes::Bytes;
+
+use crate::{
+    config::is_inbound,
+    decode::decode,
+    engine::Wish,
+    model::{BodyRef, Decoded, EventState, Fields, Record, ShardId, Whereabouts, text_from_body},
+    runtime::{Mode, Node},
+};
+
+impl Node {
+    pub fn stored_body(&self, shard: &ShardId, body: BodyRef) -> Option<Bytes> {
+        self.site.body(shard, body).ok().flatten()
+    }
+
+    pub fn parked_record(&self, shard: &ShardId, event: &EventState) -> Option<Record> {
+        let Whereabouts::Parked(body) = event.record else { return None };
+        Record::from_body(&self.stored_body(shard, body)?)
+    }
+
+    pub fn corrected_fields(&self, shard: &ShardId, body: BodyRef) -> Option<Fields> {
+        Fields::from_body(&self.stored_body(shard, body)?)
+    }
+
+    pub fn wish(&self, shard: &ShardId, body: BodyRef) -> Option<Wish> {
+        serde_json::from_str(&text_from_body(&self.stored_body(shard, body)?)?).ok()
+    }
+
+    /// The record of an event that is not parked, if Kafka still has it.
+    pub(super) fn fetch_record(&self, shard: &ShardId, event: &EventState) -> Option<Record> {
+        let has_kafka =
+            self.mode != Mode::File && self.kafka_up.load(Ordering::Relaxed) && !is_inbound(&shard.topic);
+        let offset = event.offset.filter(|_| has_kafka && event.record == Whereabouts::Source)?;
+        let mut found = None;
+        let read = self.site.cluster().ok()?.read_records(shard, offset..offset + 1, |record| {
+            found = Some(record);
+            Ok(())
+        });
+        let rules = self.site.current_config();
+        // The topic may have been made anew since.
+        read.ok().and(found).filter(|record| match decode(record, &rules.decode_rules(&shard.topic)) {
+            Decoded::Event(it) => event.has_id(&it.id) && event.digest == Some(it.digest),
+            _ => false,
+        })
+    }
+}
