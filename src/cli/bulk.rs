@@ -1,15 +1,212 @@
-//! Not built yet.
+//! `oncebox bulk` and `oncebox replay`: print a preview, and with consent act on just that.
+
+mod plan;
+mod report;
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    path::PathBuf,
+    time::{Duration, Instant},
+};
+
+use super::{
+    Failure,
+    preview::Consent,
+    reach::{Place, Reached, actor},
+    text::printable,
+};
+use crate::{
+    engine::Verb,
+    model::Problem,
+    runtime::desk::{
+        StatusQuery,
+        bulk::{
+            BulkApply, BulkPreview, DEFAULT_RATE, ItemOutcome, ItemResult, MOST_HANDLES, MOST_RATE,
+            MOST_ROWS, Prospect,
+        },
+        list::Filter,
+    },
+};
+
+const PROGRESS: Duration = Duration::from_secs(2);
 
 #[derive(clap::Args)]
-pub struct BulkArgs {}
-
-pub async fn bulk(_args: BulkArgs) -> Result<(), super::Failure> {
-    Err("not built yet".into())
+pub struct BulkArgs {
+    /// Any but correct, which needs each operation's own values
+    action: Verb,
+    /// With assign: the new owner
+    #[arg(long = "to", value_name = "OWNER")]
+    assign_to: Option<String>,
+    #[command(flatten)]
+    set: ReplayArgs,
 }
 
 #[derive(clap::Args)]
-pub struct ReplayArgs {}
+pub struct ReplayArgs {
+    #[command(flatten)]
+    filter: Filter,
+    /// Include operations that may have taken effect
+    #[arg(long, alias = "include-doubtful")]
+    accept_risk: bool,
+    /// Keep the previewed set in this file, for --plan
+    #[arg(long, value_name = "FILE")]
+    save: Option<PathBuf>,
+    /// In place of a filter: the set that --save kept, less the lines that you have deleted
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["Filter", "save"])]
+    plan: Option<PathBuf>,
+    /// Operations a second, for the whole group, up to 1000
+    #[arg(long, value_name = "N", default_value_t = DEFAULT_RATE, value_parser = clap::value_parser!(u32).range(1..=i64::from(MOST_RATE)))]
+    rate: u32,
+    #[command(flatten)]
+    consent: Consent,
+    #[command(flatten)]
+    place: Place,
+    /// Print one JSON object per line: the preview, then the results and a summary
+    #[arg(long)]
+    json: bool,
+}
 
-pub async fn replay(_args: ReplayArgs) -> Result<(), super::Failure> {
-    Err("not built yet".into())
+pub async fn replay(set: ReplayArgs) -> Result<(), Failure> {
+    bulk(BulkArgs { action: Verb::Replay, assign_to: None, set }).await
+}
+
+pub async fn bulk(BulkArgs { action, assign_to, set: args }: BulkArgs) -> Result<(), Failure> {
+    let (yes, reason) = (args.consent.yes, args.consent.reason.unwrap_or_default());
+    if yes && reason.trim().is_empty() {
+        return Err("BAD_REQUEST: --yes needs --reason TEXT. Nothing was changed.".into());
+    }
+    let planned = args.plan.map(|path| plan::read(&path, action)).transpose()?;
+    let reached = args.place.reach().await?;
+    let question = BulkPreview {
+        action,
+        filter: args.filter,
+        handles: None,
+        include_doubtful: args.accept_risk,
+        assign_to: assign_to.clone(),
+        limit: Some(MOST_ROWS),
+        after: None,
+        actor: Some(actor()),
+    };
+    let mut gaps = BTreeSet::new();
+    let rows = preview(&reached, question, planned, &mut gaps).await?;
+    let chosen: Vec<&Prospect> = rows.iter().filter(|row| row.handle.is_some()).collect();
+    args.save.map(|path| plan::save(&path, &chosen)).transpose()?;
+    report::preview(&rows, args.json).map_err(|error| match yes {
+        // A closed pipe would otherwise pass for success.
+        true => format!("the preview could not be printed ({error}), so nothing was changed.").into(),
+        false => Failure::from(error),
+    })?;
+    let say = |text: &str| report::remark(text, args.json);
+    let (mut missed, mut printed) = (0, Ok(()));
+    if yes {
+        let question = BulkApply {
+            action,
+            handles: Vec::new(),
+            reason,
+            rate: Some(args.rate),
+            assign_to,
+            actor: Some(actor()),
+        };
+        let results = apply(&reached, question, &chosen, &mut gaps).await?;
+        missed = results.iter().filter(|it| it.problem.is_some()).count();
+        printed = report::results(&results, rows.len() - chosen.len(), args.json);
+        if missed < results.len() && matches!(reached, Reached::Data(..)) {
+            say(
+                "No instance is running. What is to be sent goes out at the next start, at its target's `rate`.",
+            );
+        }
+    } else if chosen.is_empty() {
+        say("There is nothing to do.");
+    } else {
+        say("This was a preview, and nothing has changed. To do it, add --yes --reason TEXT.");
+    }
+    if let Ok(status) = reached.ask(StatusQuery {}).await {
+        report::pauses(&status).iter().for_each(|pause| eprintln!("note: {}", printable(pause)));
+    }
+    verdict(missed, &gaps).and(Ok(printed?))
+}
+
+fn verdict(missed: usize, gaps: &BTreeSet<String>) -> Result<(), Failure> {
+    let gaps: String = gaps.iter().map(|gap| format!("\n{}", printable(gap))).collect();
+    match (missed, gaps.as_str()) {
+        (0, "") => Ok(()),
+        (_, "") => Err(format!("INCOMPLETE: {missed} were left alone. Preview them again.").into()),
+        _ => {
+            Err(format!("INCOMPLETE: part of the group was left out; run it again once it answers.{gaps}")
+                .into())
+        }
+    }
+}
+
+async fn preview(
+    reached: &Reached,
+    mut question: BulkPreview,
+    planned: Option<Vec<String>>,
+    gaps: &mut BTreeSet<String>,
+) -> Result<Vec<Prospect>, Problem> {
+    let mut rows = Vec::new();
+    // Each question to a stopped instance's data loads its shards, so it is asked as few as can be.
+    let size = if matches!(reached, Reached::Data(..)) { usize::MAX } else { MOST_HANDLES };
+    let parts: Vec<_> = planned.as_ref().map_or(vec![None], |all| all.chunks(size).map(Some).collect());
+    for part in parts {
+        question.handles = part.map(<[String]>::to_vec);
+        loop {
+            let page = reached.ask(question.clone()).await?;
+            rows.extend(page.operations);
+            gaps.extend(page.unreachable);
+            question.after = page.next;
+            if question.after.is_none() {
+                break;
+            }
+        }
+    }
+    Ok(rows)
+}
+
+/// A second's worth at a time.
+async fn apply(
+    reached: &Reached,
+    mut question: BulkApply,
+    chosen: &[&Prospect],
+    gaps: &mut BTreeSet<String>,
+) -> Result<Vec<ItemResult>, Problem> {
+    let size = match (reached, question.rate) {
+        (Reached::Instance(..), Some(rate)) => MOST_HANDLES.min(rate as usize),
+        _ => usize::MAX,
+    };
+    let (mut results, mut told) = (Vec::new(), Instant::now());
+    // Once an operation is not reached, neither is any that follows it on its shard, which keeps the order.
+    let mut given_up: BTreeMap<(&str, i32), Problem> = BTreeMap::new();
+    for batch in chosen.chunks(size) {
+        let handle = |row: &Prospect| row.handle.clone().unwrap_or_default();
+        let wanted = batch.iter().filter(|row| !given_up.contains_key(&(&row.topic, row.partition)));
+        question.handles = wanted.map(|row| handle(row)).collect();
+        let (answered, failure) = match reached.ask(question.clone()).await {
+            Ok(applied) => {
+                gaps.extend(applied.unreachable);
+                (applied.results, None)
+            }
+            Err(problem) if results.is_empty() => return Err(problem),
+            Err(problem) => (Vec::new(), Some(problem)),
+        };
+        let mut answered: BTreeMap<_, _> = answered.into_iter().map(|it| (it.handle.clone(), it)).collect();
+        for row in batch {
+            let shard = (row.topic.as_str(), row.partition);
+            let result = answered.remove(&handle(row)).unwrap_or_else(|| {
+                let why = given_up.get(&shard).or(failure.as_ref()).cloned();
+                ItemResult::new(handle(row), row.key.clone(), ItemOutcome::Unreached, why)
+            });
+            if let Some(problem) =
+                result.problem.as_ref().filter(|_| result.outcome == ItemOutcome::Unreached)
+            {
+                given_up.insert(shard, problem.clone());
+            }
+            results.push(result);
+        }
+        if told.elapsed() >= PROGRESS && results.len() < chosen.len() {
+            eprintln!("{} of {} so far.", results.len(), chosen.len());
+            told = Instant::now();
+        }
+    }
+    Ok(results)
 }

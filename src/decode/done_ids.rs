@@ -3,7 +3,7 @@
 
 use serde_json::Value;
 
-use super::{converter::Scalar, fields::event_id, file::text::Text, time::epoch_ms};
+use super::{converter::Scalar, fields::event_id, file::as_saved, time::epoch_ms};
 use crate::model::{EventId, Problem};
 
 #[derive(Debug, PartialEq)]
@@ -18,15 +18,7 @@ const ID_COLUMNS: [&str; 4] = ["eventid", "messageid", "id", "uuid"];
 const CREATED_COLUMN: &str = "eventcreatedat";
 
 pub fn read(bytes: &[u8]) -> Result<Vec<DoneId>, Problem> {
-    let (mut text, mut utf8) = (Text::new(bytes), Vec::new());
-    while let Ok(Some(_)) = text.peek() {
-        utf8.extend_from_slice(text.take_run(<[u8]>::len));
-    }
-    let text = String::from_utf8(utf8)
-        .map_err(|_| refuse(0, "it is not UTF-8 or UTF-16 text"))?
-        .replace('\u{feff}', "")
-        .replace("\r\n", "\n")
-        .replace('\r', "\n");
+    let text = as_saved(bytes).ok_or_else(|| refuse(0, "it is not UTF-8 or UTF-16 text"))?;
     let ids = if text.trim_start().starts_with(['{', '[']) { read_json(&text) } else { read_table(&text) }?;
     if ids.is_empty() { Err(refuse(0, "it holds no ID")) } else { Ok(ids) }
 }

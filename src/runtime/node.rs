@@ -14,6 +14,7 @@ use tokio::task::JoinSet;
 
 use super::{
     Site, Wiring,
+    desk::bulk::Turns,
     shard::Shard,
     site::{blocking, shards_of},
 };
@@ -44,6 +45,7 @@ pub struct Node {
     probes: Mutex<JoinSet<()>>,
     /// Why the latest reload was refused, if it was.
     pub(super) refused_reload: Mutex<Option<Problem>>,
+    pub(super) bulk_turns: Turns,
     pub metrics: Metrics,
     pub runtime: tokio::runtime::Handle,
     /// The source topics when last asked, with their partition counts.
@@ -66,6 +68,7 @@ impl Node {
             wiring: RwLock::new(Arc::new(Wiring::new(site.config.clone(), mode, site.clock, &metrics)?)),
             probes: Mutex::default(),
             refused_reload: Mutex::default(),
+            bulk_turns: Turns::default(),
             metrics,
             runtime: tokio::runtime::Handle::current(),
             topics: Mutex::default(),

@@ -2,7 +2,7 @@
 
 mod entry;
 mod split;
-pub(super) mod text;
+mod text;
 
 #[cfg(test)]
 mod tests;
@@ -13,6 +13,7 @@ use bytes::Bytes;
 
 use crate::model::Record;
 use split::Splitter;
+pub use text::as_saved;
 
 /// Yields each record as soon as its line is complete. A broken entry is an error and reading goes
 /// on; an I/O error is the last item.

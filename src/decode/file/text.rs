@@ -11,6 +11,15 @@ enum Encoding {
 /// How much is taken at once from a reader that offers everything.
 const CHUNK_BYTES: usize = 64 << 10;
 
+/// A whole file in UTF-8 or UTF-16, without byte-order marks and with `\n` for every line end.
+pub fn as_saved(bytes: &[u8]) -> Option<String> {
+    let (mut text, mut utf8) = (Text::new(bytes), Vec::new());
+    while let Ok(Some(_)) = text.peek() {
+        utf8.extend_from_slice(text.take_run(<[u8]>::len));
+    }
+    Some(String::from_utf8(utf8).ok()?.replace('\u{feff}', "").replace("\r\n", "\n").replace('\r', "\n"))
+}
+
 pub struct Text<R> {
     reader: R,
     encoding: Option<Encoding>,

@@ -93,7 +93,7 @@ impl Question for Backfill {
         let (act, records) = (self.act(&node.site, &caller)?, self.decoded()?);
         let work = move |engine: &mut Engine| self.work(engine, records, act);
         let word = if node.mode == Mode::Offline {
-            match blocking(move || node.site.backfill_offline(&id, writes, work)).await {
+            match blocking(move || node.site.work_offline(&id, writes, work)).await {
                 Ok(Some(report)) => Some(Word::Report(report?)),
                 Ok(None) => Some(Word::NeverRead),
                 Err(Fault::Stop(problem)) => Some(Word::Stopped(problem)),
@@ -235,7 +235,7 @@ fn journal_once(engine: &mut Engine, act: &Act) {
 impl Site {
     /// Like [`Self::amend`], whose engine is draining and so takes on no run. A preview writes nothing,
     /// not even an `Open`. `None` if the shard has no journal.
-    fn backfill_offline<T>(
+    pub(super) fn work_offline<T>(
         &self,
         id: &ShardId,
         writes: bool,
