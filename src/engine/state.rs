@@ -126,8 +126,7 @@ impl State {
             }
             Entry::Begin(event) => {
                 self.facts.read = event.offset.map_or(self.facts.read, |at| self.facts.read.max(at + 1));
-                self.count(&event);
-                self.insert(event);
+                self.begin(event);
             }
             Entry::Replace { old, event } => {
                 let replaced = self.remove(old).ok_or_else(|| unknown_event(old))?;
@@ -138,8 +137,7 @@ impl State {
                 // An accepted identity conflict was counted when it was read.
                 let events = &mut self.facts.totals.events;
                 *events = events.saturating_sub(u64::from(replaced.standing == Standing::Matched));
-                self.count(&event);
-                self.insert(event);
+                self.begin(event);
             }
             Entry::Carry(event) => {
                 self.remove(event.number);
@@ -290,9 +288,13 @@ impl State {
         Ok(())
     }
 
-    fn insert(&mut self, mut event: Box<EventState>) {
-        let at_ms = event.at_ms;
-        event.operations.iter_mut().for_each(|operation| operation.keep_case(operation.state, at_ms));
+    fn begin(&mut self, mut event: Box<EventState>) {
+        event.date_holds();
+        self.count(&event);
+        self.insert(event);
+    }
+
+    fn insert(&mut self, event: Box<EventState>) {
         let (number, fingerprint) = (event.number, event.fingerprint());
         self.facts.next_number = self.facts.next_number.max(number + 1);
         self.index.insert_unique(fingerprint, (fingerprint, number), |entry| entry.0);
@@ -328,6 +330,7 @@ impl State {
         let open = self.events.get_mut(&number).filter(|event| !event.is_finished());
         let event = open.ok_or_else(|| unknown_event(number))?;
         let before = Footprint::of(event);
+        event.date_holds();
         edit(event, &self.definitions);
         event.at_ms = self.facts.clock_ms;
         if event.is_finished() {

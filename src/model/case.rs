@@ -133,6 +133,11 @@ impl EventState {
         (operation.state == OperationState::Held).then(|| operation.held_ms().unwrap_or(self.at_ms))
     }
 
+    /// Gives the event's time to holds that it began with, or that an older release saved.
+    pub fn date_holds(&mut self) {
+        self.operations.iter_mut().for_each(|operation| operation.keep_case(operation.state, self.at_ms));
+    }
+
     /// A compensation undoes what was really sent, so it reads the fields of its step.
     pub fn fields_of(&self, place: usize) -> Option<BodyRef> {
         let own = |place: usize| self.operations.get(place)?.case.as_ref()?.fields;

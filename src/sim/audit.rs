@@ -14,8 +14,8 @@ use super::{
     world::World,
 };
 use crate::model::{
-    Action, Entry, EventState, Finding, Frame, JournalId, OperationState, Problem, Record, Slot, Standing,
-    Version, Whereabouts,
+    Action, Entry, EventState, Finding, Frame, JournalId, Note, OperationState, Problem, Record, Slot,
+    Standing, Version, Whereabouts,
 };
 
 /// Who wrote a record.
@@ -156,6 +156,16 @@ impl World {
                 let operation = self.tracked_operation(shard, slot).0;
                 self.note_confirmation(operation, confirmation.succeeded);
                 next.inspect(|next| self.change(shard, slot, next.state, next.problem.as_deref()));
+            }
+            Entry::Move { slot, next, note: Some(note) } => {
+                let (operation, at) = (self.tracked_operation(shard, slot).0, self.moment());
+                self.set_state(operation, next.state);
+                // A person needs no cause.
+                self.history.holds.extend((note.kind == Note::HOLD).then_some(Hold {
+                    operation,
+                    at,
+                    reason: Reason::Person,
+                }));
             }
             Entry::Move { slot, next, .. } => self.change(shard, slot, next.state, next.problem.as_deref()),
             Entry::Decide { slot, decision, state, .. } => {
@@ -331,7 +341,7 @@ impl World {
             Reason::Late => Seen::HeldLate,
             Reason::PreconditionFailed => Seen::HeldPreconditionFailed,
             Reason::PreconditionUnknown => Seen::HeldPreconditionUnknown,
-            Reason::Flaw => Seen::HeldFlawed,
+            Reason::Flaw | Reason::Person => Seen::HeldFlawed,
         });
     }
 

@@ -114,6 +114,14 @@ impl Bench {
         wanted
     }
 
+    /// A kill in the middle of a write, of which only the bodies and the first records are stored.
+    pub fn write_only(&mut self, records: usize) {
+        let write = self.engine.begin_write().unwrap().unwrap();
+        self.engine.store.bodies.borrow_mut().extend(write.bodies.into_iter().map(|it| (it.id.digest, it)));
+        write.records.into_iter().take(records).for_each(|record| _ = self.journal.push(record));
+        self.restart();
+    }
+
     /// Writes all that is ready, and returns the calls that this permits.
     pub fn write(&mut self) -> Vec<Call> {
         let mut calls = Vec::new();

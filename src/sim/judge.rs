@@ -31,7 +31,7 @@ impl World {
         if !seats.clone().all(is_drained) || !self.is_quiet() {
             return;
         }
-        let (mut all_done, mut stalled) = (true, Vec::new());
+        let (mut all_done, mut is_paused, mut stalled) = (true, false, Vec::new());
         for seat in seats.collect::<Vec<_>>() {
             let (running, shard) = (self.owners[seat].running().expect("it is drained"), self.place(seat).1);
             // An idle owner would learn of a late `Open` from its next write.
@@ -41,6 +41,7 @@ impl World {
             let engine = &running.engine;
             let has_read_all = self.has_read_all(seat, running);
             all_done &= has_read_all && engine.state().open_events().next().is_none();
+            is_paused |= !engine.state().facts.course.pauses().is_empty();
             if engine.is_at_parking_cap() || engine.state().facts.course.paused.is_some() {
                 stalled.push(shard);
             }
@@ -51,7 +52,8 @@ impl World {
             });
         }
         self.mark_stalled(&stalled);
-        self.judge([PROGRESS]);
+        // The next visit ends a person's pause.
+        self.judge((!is_paused || all_done).then_some(PROGRESS));
         if all_done {
             self.judge(SAFETY.into_iter().chain(RUNS).chain([EACH_EFFECT_ONCE]));
             self.finished = true;

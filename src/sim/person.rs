@@ -10,7 +10,7 @@ use super::{
 };
 use crate::{
     engine::{Resolution, Subject, Verb},
-    model::{Act, EventState, Fault, Operation, OperationState, Standing, short_hash},
+    model::{Act, EventState, Fault, Operation, OperationState, Pause, PauseScope, Standing, short_hash},
 };
 
 /// The reason given with a decision that accepts the risk of a repeat.
@@ -35,6 +35,10 @@ impl World {
             Act { what: "visit".into(), actor: "person".into(), reason: String::new(), at_ms: now.wall_ms };
         running.engine.tick(now);
         running.engine.resume(act.clone());
+        running.engine.end_pauses(|_| true, &act);
+        if self.strikes(Seen::Meddling) {
+            running.engine.pause(Pause { scope: PauseScope::Shard, name: String::new(), act: act.clone() });
+        }
         if !self.rows.is_empty() && self.strikes(Seen::Erase) {
             self.erase(seat, running, act);
         }
@@ -46,7 +50,14 @@ impl World {
                 // Where a request may land at any time, only the provider's staff can say that it will not.
                 let may_land = self.dossiers[id].traces.is_owed
                     || self.plan.deployment.evidence == Evidence::Tardy && operation.cooling_ms.is_some();
+                if self.strikes(Seen::Meddling) {
+                    let note = [Verb::Assign, Verb::Reconcile, Verb::Hold][self.random.usize(..3)];
+                    if self.resolve(running, operation, id, note, false)? {
+                        continue;
+                    }
+                }
                 let actions: &[_] = match operation.state {
+                    _ if operation.has_code("HELD_BY_PERSON") => &[(Verb::Release, false)],
                     _ if may_land => &[],
                     OperationState::Held if self.history.prior_effects.contains(&id) => {
                         &[(Verb::Confirm, false)]
@@ -118,6 +129,7 @@ impl World {
         let has_output = action == Verb::Confirm && self.part_of(id).is_some_and(|part| part <= LAST);
         let resolution = Resolution {
             accept_risk,
+            owner: Some("other".into()).filter(|_| action == Verb::Assign),
             attempt: Some(operation.attempt_count()),
             outputs: has_output.then(|| output_of(id)).into_iter().collect(),
             ..Resolution::new(operation.key, action, "person", if accept_risk { RISK_ACCEPTED } else { "" })

@@ -30,6 +30,8 @@ enum Move {
     /// Of that event's first held operation.
     Decide(&'static str, Verb),
     Refused(&'static str, Verb),
+    /// Corrects its `tag`, and the write is cut after so many entries.
+    Correct(&'static str, &'static str, usize),
     Seconds(u32),
     Hours(u32),
     Settled(bool),
@@ -81,6 +83,27 @@ const STORIES: &[(&str, &[Move])] = &[
        Sent(&[("/chat/completions ", 503)]), Seconds(2), Sent(&[("/chat/completions ", 200), ("/b x", 200)])]),
     ("a step in doubt cannot be failed",
      &[Deploy(SAGA), Event("1", 0, "x"), Sent(&[("/a x", 200), ("/b x", 503)]), Hours(1), Refused("1", Verb::Compensate)]),
+    ("a correction that is cut short has not happened, or has wholly",
+     &[Deploy(SAGA), Event("1", 0, "x"), Sent(&[("/a x", 200), ("/b x", 422)]), Correct("1", "y", 1), Sent(&[]), Holds(&["1 REJECTED"]),
+       Correct("1", "z", 1), Sent(&[("/b z", 200), ("/c z", 422), ("/undo-b z", 200), ("/undo-a x", 200)])]),
+    ("a second correction starts from the first, and a later retry keeps it",
+     &[Deploy("w: { steps: [@a}, @b, when: event.payload.missing }] }"), Event("1", 0, "x"), Sent(&[("/a x", 422)]), Correct("1", "y", 9),
+       Sent(&[("/a y", 422)]), Decide("1", Verb::Correct), Sent(&[("/a y", 200)]), Deploy("w: { steps: [@a}, @b}] }"),
+       Decide("1", Verb::Retry), Deploy("w: { steps: [@a}, @b}] }"), Sent(&[("/b y", 200)])]),
+    ("a corrected run keeps its identity, and its version",
+     &[Deploy("w: { identity: '{{ event.payload.n }}', version: event.payload.n, steps: [@a}] }"), Event("1", 7, "x"), Sent(&[("/a x", 422)]),
+       Correct("1", "y", 9), Sent(&[("/a y", 200)]), Event("2", 7, "x"), Event("3", 6, "x"), Sent(&[]), Holds(&["3 LATE_EVENT"])]),
+    ("a correction is approved afresh",
+     &[Deploy("w: { steps: [@a, approval: true }] }"), Event("1", 0, "x"), Sent(&[]), Decide("1", Verb::Approve), Sent(&[("/a x", 422)]),
+       Correct("1", "y", 9), Sent(&[]), Holds(&["1 APPROVAL_REQUIRED"]), Decide("1", Verb::Approve), Sent(&[("/a y", 200)])]),
+    ("no correction while the old request may still land",
+     &[Deploy(ONE), Event("1", 0, "x"), Sent(&[("/a x", 503)]), Refused("1", Verb::Correct), Hours(1), Decide("1", Verb::Correct), Sent(&[("/a x", 200)])]),
+    ("a replay renders anew only what surely took no effect",
+     &[Deploy(ONE), Event("1", 0, "x"), Sent(&[("/a x", 422)]), Deploy("w: { steps: [{ name: a, target: t, request: { path: /b, body: q } }] }"),
+       Decide("1", Verb::Replay), Sent(&[("/b q", 503)]), Deploy(ONE), Hours(1), Decide("1", Verb::Replay), Sent(&[("/b q", 200)])]),
+    ("a release sends nothing blind",
+     &[Deploy(SAGA), Event("1", 0, "x"), Sent(&[("/a x", 503)]), Decide("1", Verb::Hold), Hours(1), Sent(&[]),
+       Deploy("w: { steps: [@a}] }"), Decide("1", Verb::Release), Sent(&[]), Holds(&["1 UNCERTAIN"])]),
     ("a backfill runs once",
      &[Deploy(ONE), Event("1", 0, "x"), Sent(&[("/a x", 200)]), Fill(&Backfill::RanBefore), Deploy(TWO), Fill(&Backfill::Runs),
        Deploy(TWO), Sent(&[("/new x", 200)]), Fill(&Backfill::RanBefore), Hours(30), Fill(&Backfill::Unproven)]),
@@ -129,9 +152,7 @@ impl Stage {
                 self.bench.now.wall_ms += 1;
                 self.bench.engine.tick(self.bench.now);
                 self.read();
-                let write = self.bench.engine.begin_write().unwrap().unwrap();
-                write.records.into_iter().take(2).for_each(|record| _ = self.bench.journal.push(record));
-                self.bench.restart();
+                self.bench.write_only(2);
                 let facts = &self.bench.engine.state().facts;
                 expect((facts.next_number, facts.read) == (2, 0), facts)?;
             }
@@ -144,17 +165,14 @@ impl Stage {
                 }
             }
             Holds(holds) => expect(self.bench.holds() == holds, &self.bench.holds())?,
+            Correct(id, tag, entries) => {
+                let mut resolution = self.resolution(id, Verb::Correct)?;
+                resolution.fields.0.insert("tag".into(), tag.into());
+                self.bench.engine.resolve(&resolution).unwrap().unwrap().map_err(|it| it.to_string())?;
+                self.bench.write_only(entries);
+            }
             Decide(id, action) | Refused(id, action) => {
-                self.read();
-                let event = self
-                    .bench
-                    .engine
-                    .state()
-                    .open_events()
-                    .find(|it| it.id.as_ref().unwrap().to_string() == id)
-                    .ok_or("it is not open")?;
-                let key = event.operations.iter().find(|it| !it.state.is_final()).ok_or("it is over")?.key;
-                let resolution = Resolution { accept_risk: true, ..Resolution::new(key, action, "", "") };
+                let resolution = self.resolution(id, action)?;
                 let answer = self.bench.engine.resolve(&resolution).unwrap().unwrap();
                 expect(answer.is_ok() == matches!(next, Decide(..)), &answer)?;
             }
@@ -182,6 +200,14 @@ impl Stage {
         }
         self.bench.write();
         Ok(())
+    }
+
+    fn resolution(&mut self, id: &str, action: Verb) -> Result<Resolution, String> {
+        self.read();
+        let mut events = self.bench.engine.state().open_events();
+        let event = events.find(|it| it.id.as_ref().unwrap().to_string() == id).ok_or("it is not open")?;
+        let key = event.operations.iter().find(|it| !it.state.is_final()).ok_or("it is over")?.key;
+        Ok(Resolution { accept_risk: true, ..Resolution::new(key, action, "", "") })
     }
 
     fn record(&self, id: &str, n: u32, tag: &str) -> Record {

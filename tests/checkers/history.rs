@@ -249,6 +249,7 @@ pub enum Reason {
     Late,
     PreconditionFailed,
     PreconditionUnknown,
+    Person,
     /// Something about its record or the config.
     Flaw,
 }
@@ -258,6 +259,7 @@ impl Reason {
     pub fn of(code: &str) -> Self {
         match code {
             "UNCERTAIN" => Self::Uncertain,
+            "HELD_BY_PERSON" => Self::Person,
             "REJECTED" => Self::Rejected,
             "UNAUTHORISED" => Self::Unauthorised,
             "RETRIES_EXHAUSTED" => Self::RetriesExhausted,

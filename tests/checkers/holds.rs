@@ -45,6 +45,7 @@ pub fn holds_are_justified(history: &History) -> Vec<String> {
             Reason::ConfirmedFailed => by_then(grounds.failure),
             Reason::ConfirmationOverdue => by_then(grounds.acceptance.map(|at| at + declared.deadline)),
             Reason::Flaw => flawed,
+            Reason::Person => true,
             Reason::Approval
             | Reason::SameIdentity
             | Reason::IdentityConflict

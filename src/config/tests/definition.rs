@@ -97,7 +97,7 @@ fn the_version_follows_meaning_and_not_layout() {
 fn a_definition_that_cannot_be_honoured_is_refused() {
     let stored = STORED.lines().next().unwrap();
     for (text, code) in [
-        (stored.replace(r#""format":1"#, r#""format":2"#), "DEFINITION_UNREADABLE"),
+        (stored.replace(r#""format":1"#, r#""format":3"#), "DEFINITION_UNREADABLE"),
         (stored.replace(r#""target""#, r#""unheard_of":{},"target""#), "DEFINITION_UNREADABLE"),
         (stored.replace("COUNT", "UNSET"), "CONFIG_ENV_MISSING"),
     ] {

@@ -16,7 +16,11 @@ fn format_1_is_read_and_written_as_it_was_frozen() {
         journal.iter().map(|(header, entries)| samples::write(header, entries)).collect::<Vec<_>>(),
         stored
     );
-    for (entries, stored) in [(samples::evidence(), frozen::evidence()), (samples::runs(), frozen::runs())] {
+    for (entries, stored) in [
+        (samples::evidence(), frozen::evidence()),
+        (samples::runs(), frozen::runs()),
+        (samples::cases(), frozen::cases()),
+    ] {
         assert_eq!(entries.iter().map(to_cbor).collect::<Vec<_>>(), stored);
         assert_eq!(
             stored.iter().map(|bytes| minicbor::decode(bytes).unwrap()).collect::<Vec<Entry>>(),
@@ -28,6 +32,8 @@ fn format_1_is_read_and_written_as_it_was_frozen() {
     assert_eq!(Request::from_body(&stored[1]), Some(samples::request()));
     assert_eq!(excerpt_from_body(&stored[2]), Some("busy".into()));
     assert_eq!(stored, samples::bodies());
+    let fields = [&b"\x83\x01\x50"[..], &[1; 16], b"\x6c{\"a.0\":1.50}"].concat();
+    assert_eq!(Fields::from_body(&fields).unwrap().to_body(OperationKey([1; 16])), fields);
 }
 
 /// The decoder is asked which variants there are, so a new one fails here until it has a sample.
@@ -53,7 +59,7 @@ fn the_samples_hold_every_kind_of_entry() {
 
 #[test]
 fn any_run_of_entries_reads_back() {
-    let all = [samples::entries().concat(), samples::evidence(), samples::runs()].concat();
+    let all = [samples::entries().concat(), samples::evidence(), samples::runs(), samples::cases()].concat();
     for seed in 0..300 {
         let mut random = fastrand::Rng::with_seed(seed);
         let mut number = || random.u64(..) >> random.u8(..64);

@@ -16,6 +16,11 @@ pub fn runs() -> Vec<Bytes> {
     records(include_str!("../../../tests/fixtures/formats/journal-1-runs.hex"))
 }
 
+/// One entry each.
+pub fn cases() -> Vec<Bytes> {
+    records(include_str!("../../../tests/fixtures/formats/journal-1-cases.hex"))
+}
+
 /// A record, a request and a response excerpt.
 pub fn bodies() -> Vec<Bytes> {
     records(include_str!("../../../tests/fixtures/formats/journal-1-bodies.hex"))

@@ -255,6 +255,41 @@ pub fn runs() -> Vec<Entry> {
     entries
 }
 
+/// What people's notes, corrections and pauses store, and counts of duplicates.
+pub fn cases() -> Vec<Entry> {
+    let (slot, key) = (Slot { event: 1, operation: 0 }, |byte| OperationKey([byte; 16]));
+    let body = Some(BodyRef { digest: Digest([7; 16]), size: 70 });
+    let (actor, reason, detail) = ("operator".to_owned(), "checked".to_owned(), Some("correct".into()));
+    let seconder = Some(Box::new(Seconder { actor: "another".into(), reason: reason.clone() }));
+    let note = Note { kind: Note::REQUEST.into(), actor, reason, at_ms: AT_MS, attempt: 1, detail, body };
+    let case = Case {
+        assignee: Some("billing".into()),
+        held_ms: Some(AT_MS - 1),
+        notes: vec![note.clone()],
+        request: Some(note.clone().into()),
+        advice: Some(Note { kind: Note::ADVICE.into(), ..note.clone() }.into()),
+        corrects: Some(key(1)),
+        corrected_by: Some(key(3)),
+        fields: body,
+    };
+    let decision =
+        Decision { seconder, accepted_risk: Some(true), in_bulk: Some(true), ..decision(Action::Correct) };
+    let operation = Operation {
+        case: Some(case.into()),
+        decisions: vec![decision],
+        ..Operation::pending(key(2), None, 1)
+    };
+    let event = EventState { operations: vec![operation], ..EventState::blank(1, Standing::Matched, AT_MS) };
+    let pause = |scope| Pause { scope, name: "billing".into(), act: act() };
+    let pauses = Some([PauseScope::Target, PauseScope::Workflow, PauseScope::Shard].map(pause).into());
+    vec![
+        Entry::Move { slot, next: Next::held(problem()), note: Some(note.into()) },
+        Entry::Replace { old: 1, event: event.into() },
+        Entry::Course(Course { pauses, ..course() }.into()),
+        Entry::Read { next_offset: 20, tally: tally(), last_record: None, copies: Some(vec![1, 300]) },
+    ]
+}
+
 /// The first owner's entries, and then its successor's.
 pub fn entries() -> [Vec<Entry>; 3] {
     use Standing::*;
