@@ -159,7 +159,9 @@ impl World {
             }
             Entry::Move { slot, next, note: Some(note) } => {
                 let (operation, at) = (self.tracked_operation(shard, slot).0, self.moment());
-                self.set_state(operation, next.state);
+                if self.dossiers[operation].state != Some(next.state) {
+                    self.set_state(operation, next.state);
+                }
                 // A person needs no cause.
                 self.history.holds.extend((note.kind == Note::HOLD).then_some(Hold {
                     operation,
