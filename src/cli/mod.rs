@@ -15,6 +15,8 @@ mod audit;
 mod backfill;
 mod bulk;
 mod check;
+mod completions;
+mod config_schema;
 mod decide;
 mod decode;
 mod demo;
@@ -31,6 +33,7 @@ mod run;
 mod show;
 mod status;
 mod text;
+mod verify;
 
 /// Turns Debezium's at-least-once outbox stream into effects that happen once.
 #[derive(Parser)]
@@ -76,6 +79,8 @@ enum Command {
     Audit(audit::Args),
     /// Run one new workflow on past events. Previews first
     Backfill(backfill::Args),
+    /// Compare the outbox table with the receipts, both ways
+    Verify(verify::Args),
     /// Get a stopped shard going again. Previews first
     Repair(repair::RepairArgs),
     /// Delete one key's or event's stored bytes. Previews first
@@ -86,6 +91,10 @@ enum Command {
     Migrate(moving::MigrateArgs),
     /// Go on from a mirrored cluster or a backup. Previews first
     Recover(moving::RecoverArgs),
+    /// Print the JSON Schema of the config file, for editors
+    Schema(config_schema::Args),
+    /// Print a completion script for a shell
+    Completions(completions::Args),
 }
 
 /// Why a command failed, worded for the person who ran it.
@@ -147,6 +156,9 @@ fn dispatch(command: Command) -> Result<(), Failure> {
         Command::Pause(args) => block_on(pause::pause(args)),
         Command::Resume(args) => block_on(pause::resume(args)),
         Command::Audit(args) => block_on(audit::run(args)),
+        Command::Verify(args) => block_on(verify::run(args)),
+        Command::Schema(args) => config_schema::run(args),
+        Command::Completions(args) => completions::run(args),
         Command::Repair(args) => block_on(repair::repair(args)),
         Command::Erase(args) => block_on(repair::erase(args)),
         Command::Import(args) => block_on(moving::import(args)),
