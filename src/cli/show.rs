@@ -87,11 +87,16 @@ impl Sheet {
             let count = format!("{} more of its key", event.waiting_behind);
             self.lines("behind it", [count].into_iter().chain(first));
         }
-        event.operations.iter().for_each(|operation| self.operation(operation));
+        for (place, it) in event.operations.iter().enumerate() {
+            let is_later =
+                event.operations[..place].iter().any(|other| other.run == it.run && other.next.is_some());
+            self.operation(it, is_later && it.state == "pending");
+        }
     }
 
     /// What is wrong comes first and what to do comes last, where the eye lands in a terminal.
-    fn operation(&mut self, it: &ShownOperation) {
+    /// A step that `is_later` than an unfinished one is kept short, so that it does not bury that one.
+    fn operation(&mut self, it: &ShownOperation, is_later: bool) {
         let doubt = if it.may_have_happened { ", and may have taken effect" } else { "" };
         self.heading(format!("Operation {} is {}{doubt}", it.key, it.state));
         if let (Some(step), Some(workflow), Some(target)) = (&it.step, &it.workflow, &it.target) {
@@ -114,6 +119,9 @@ impl Sheet {
         self.timeline(it);
         self.lines("provider ID", &it.provider_id);
         self.lines("output", assignments(&it.outputs));
+        if is_later {
+            return self.lines("waits for", &it.waits_for);
+        }
         // Of a finished step, the heading has said it all.
         if it.next.is_some() || it.may_have_happened {
             self.lines("so far", &it.happened);

@@ -1,4 +1,4 @@
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use super::*;
 
@@ -22,6 +22,30 @@ fn mixed(receiver: &Receiver) -> Instance {
         "workflows": { "deliver": { "owner": "payments", "match": { "type": "OrderPaid" } }, "refund": refund },
     });
     after(receiver, config, records)
+}
+
+/// Every operation waits for approval, and so is held without a call.
+fn approvals() -> Value {
+    let step =
+        json!({ "name": "send", "target": "api", "approval": true, "request": { "path": "/effects" } });
+    json!({ "workflows": { "deliver": { "steps": [step] } } })
+}
+
+fn timed(oncebox: &Instance, path: &str) -> (Value, Duration) {
+    let began = Instant::now();
+    (get(oncebox, path), began.elapsed())
+}
+
+/// The event numbers in all pages of a listing, and how long each page took.
+fn pages(oncebox: &Instance, query: &str) -> (Vec<u64>, Vec<Duration>) {
+    let (mut seen, mut cursor, mut times) = (Vec::new(), Some(String::new()), Vec::new());
+    while let Some(after) = cursor {
+        let (page, took) = timed(oncebox, &format!("/v1/operations?{query}&after={after}"));
+        seen.extend(numbers(&page["operations"]));
+        cursor = page["next"].as_str().map(str::to_owned);
+        times.push(took);
+    }
+    (seen, times)
 }
 
 fn held_by(queue: &Value, by: &str) -> Vec<(String, u64)> {
@@ -135,26 +159,39 @@ fn a_caller_limited_to_a_workflow_sees_nothing_of_the_others() {
 
 #[test]
 #[ignore = "slow: tests/run full"]
+fn either_instance_sums_pages_and_searches_for_both() {
+    let scene = Scene::new("cases_group", Mode::Keyless);
+    let mut pair = [scene.start(approvals()), scene.start(approvals())];
+    let urls = pair.each_ref().map(Instance::url);
+    pair[0].wait_for_status("shards on both", |status| {
+        let shards = status["shards"].as_array().unwrap();
+        let has_some = |url: &String| shards.iter().any(|it| it["owner"] == *url);
+        shards.len() == 4 && shards.iter().all(|it| it["state"] == "running") && urls.iter().all(has_some)
+    });
+    scene.produce(events(0..40, 40));
+    pair[0].wait_for_counts(&[("/operations/held", 40)]);
+    for oncebox in &pair {
+        let queue = get(oncebox, "/v1/queue");
+        assert_eq!((count(&queue, "/total/held"), count(&queue, "/groups/0/sum/held")), (40, 40));
+        let (mut seen, _) = pages(oncebox, "state=held&workflow=deliver&limit=7");
+        seen.sort();
+        assert_eq!(seen, Vec::from_iter(0..40));
+        for number in 0..40 {
+            assert_eq!(numbers(&get(oncebox, &format!("/v1/search?q=key-{number}"))["operations"]), [number]);
+            assert_eq!(numbers(&get(oncebox, &format!("/v1/events?id=key-{number}"))["events"]), [number]);
+        }
+    }
+}
+
+#[test]
+#[ignore = "slow: tests/run full"]
 fn a_hundred_thousand_held_operations_are_paged_summed_and_searched() {
     const HELD: u64 = 100_000;
     let receiver = receiver();
-    // Each waits for approval, so that none takes a call.
-    let step =
-        json!({ "name": "send", "target": "api", "approval": true, "request": { "path": "/effects" } });
-    let config = json!({ "workflows": { "deliver": { "steps": [step] } }, "limits": { "parked": "1GiB" } });
-    let mut oncebox = after(&receiver, config, events(0..HELD, HELD));
+    let mut oncebox = after(&receiver, approvals(), events(0..HELD, HELD));
     start(&mut oncebox);
-    let timed = |path: &str| {
-        let began = Instant::now();
-        (get(&oncebox, path), began.elapsed())
-    };
-    let (mut seen, mut cursor, mut pages) = (Vec::new(), Some(String::new()), Vec::new());
-    while let Some(after) = cursor {
-        let (page, took) = timed(&format!("/v1/operations?state=held&after={after}"));
-        seen.extend(numbers(&page["operations"]));
-        cursor = page["next"].as_str().map(str::to_owned);
-        pages.push(took);
-    }
+    let timed = |path: &str| timed(&oncebox, path);
+    let (seen, mut pages) = pages(&oncebox, "state=held");
     assert!(seen.iter().copied().eq(0..HELD), "{} rows", seen.len());
     let (queue, queue_took) = timed("/v1/queue");
     assert_eq!(held_by(&queue, "by_code"), [("APPROVAL_REQUIRED".to_owned(), HELD)]);

@@ -111,6 +111,23 @@ fn a_correction_shows_while_it_waits_and_links_both_operations() {
 }
 
 #[test]
+fn a_correction_keeps_the_doubt_of_what_it_replaces_in_sight() {
+    let receiver = receiver();
+    let mut oncebox = after(&receiver, json!({}), [event(0, "ann", "doubt")]);
+    start(&mut oncebox);
+    let held = wait_for("its request to be unable to land", || {
+        Some(shown(&oncebox, 0)["operations"][0].take())
+            .filter(|it| actions(it).contains(&"correct+risk".to_owned()))
+    });
+    let key = text(&held, "key");
+    oncebox.cli(&["resolve", key, "correct", "--set", "fate=fine", "--accept-risk", "--reason", "not there"]);
+    assert_eq!(
+        oncebox.show(key)[0]["happened"][1],
+        format!("Operation {key}, which it corrects, may have taken effect.")
+    );
+}
+
+#[test]
 fn an_unparked_event_shows_its_request_and_the_pause_that_keeps_it() {
     let scene = Scene::one_partition("unparked", Mode::Keyless);
     let mut oncebox = scene.instance(json!({}));

@@ -22,14 +22,23 @@ pub fn happened(event: &EventState, place: usize, names: &Names) -> Vec<String> 
         };
         Some(format!("Step {} at {} {what}.", step.name, step.target))
     });
-    [own_effect(event, operation, names)].into_iter().chain(others).collect()
+    let replaced = |it: &&Operation| {
+        let key = it.case.as_ref()?.corrects?;
+        event.operations.iter().find(|other| other.key == key)
+    };
+    let replaced = std::iter::successors(Some(operation), replaced).skip(1).take(event.operations.len());
+    let doubts = replaced.filter(|it| names.is_risky(it));
+    let doubts = doubts.map(|it| format!("Operation {}, which it corrects, may have taken effect.", it.key));
+    [own_effect(event, operation, names)].into_iter().chain(doubts).chain(others).collect()
 }
 
 fn own_effect(event: &EventState, operation: &Operation, names: &Names) -> String {
+    let has_risked = operation.decisions.iter().any(|it| it.accepted_risk == Some(true));
     let sentence = match operation.state {
         _ if names.step(operation).is_some_and(|step| step.is_model()) => {
             "It asks a model, which has no effect to repeat."
         }
+        Succeeded if has_risked => "It took effect. A person has accepted the risk that it did so twice.",
         Succeeded => "It took effect.",
         Compensated => "It took effect, and has been undone.",
         _ if let Some(doubt) = operation.doubt => {
@@ -54,7 +63,7 @@ fn own_effect(event: &EventState, operation: &Operation, names: &Names) -> Strin
             "A lookup could not tell whether its effect is there already."
         }
         _ if operation.attempts.is_empty() => "Nothing was sent for it.",
-        _ if operation.decisions.iter().any(|it| it.accepted_risk == Some(true)) => {
+        _ if has_risked => {
             "Its latest attempt took no effect. A person has accepted the risk that an earlier one did."
         }
         _ => "It took no effect.",
