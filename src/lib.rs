@@ -42,6 +42,7 @@ mod kafka;
 mod ledger;
 mod library;
 mod model;
+mod registry;
 mod runtime;
 #[cfg(test)]
 mod sim;

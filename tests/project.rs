@@ -8,12 +8,13 @@ use std::{
 use regex_lite::Regex;
 
 /// Highest first. A module may use those after its own row.
-const LAYERS: [&[&str]; 11] = [
+const LAYERS: [&[&str]; 12] = [
     &["library"],
     &["cli"],
     &["api"],
     &["console"],
     &["runtime"],
+    &["registry"],
     &["source", "journal", "ledger", "target", "telemetry"],
     &["kafka"],
     &["engine"],
