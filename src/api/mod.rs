@@ -87,7 +87,13 @@ fn refuse_for_now(problem: &Problem) -> Response {
 const STATUSES: [(StatusCode, &[&str]); 11] = [
     (
         StatusCode::BAD_REQUEST,
-        &["BAD_REQUEST", "WEBHOOK_TOO_DEEP", "IDEMPOTENCY_KEY_MISSING", "IDEMPOTENCY_KEY_INVALID"],
+        &[
+            "BAD_REQUEST",
+            "CURSOR_INVALID",
+            "WEBHOOK_TOO_DEEP",
+            "IDEMPOTENCY_KEY_MISSING",
+            "IDEMPOTENCY_KEY_INVALID",
+        ],
     ),
     (
         StatusCode::UNAUTHORIZED,

@@ -14,7 +14,9 @@ use bytes::Bytes;
 use futures_util::{FutureExt, future::BoxFuture};
 use parking_lot::Mutex;
 
-use super::{BodyFiles, Journal, Reader, StoredBody, create_durably, numbered_files};
+use super::{
+    BodyFiles, Bookmark, Browser, Journal, Reader, StoredBody, create_durably, numbered_files, until_refused,
+};
 use crate::model::{Body, BodyRef, Fault, Frame};
 
 /// The record's length and checksum, then a checksum of those two.
@@ -46,6 +48,40 @@ impl LocalJournal {
         let file = File::options().read(true).write(true).open(&path)?;
         let (records, length) = scan(&file, &path, 0..0, &mut |_, _| Ok(()))?;
         Ok(Tail { file: Some(file), length, next_offset: first as i64 + records })
+    }
+
+    fn bounds_up_to(&self, end: i64) -> Result<Range<i64>, Fault> {
+        Ok(numbered_files(&self.dir, "log")?.first().map_or(end, |(first, _)| *first as i64)..end)
+    }
+
+    fn read_from(&self, offsets: Range<i64>, mark: &mut Bookmark, each: Reader<'_>) -> Result<(), Fault> {
+        let files = numbered_files(&self.dir, "log")?;
+        for (index, (first, path)) in files.iter().enumerate() {
+            let (first, next) = (*first as i64, files.get(index + 1).map(|(next, _)| *next as i64));
+            if first >= offsets.end || next.is_some_and(|next| next <= offsets.start) {
+                continue;
+            }
+            if mark.file != first || mark.offset > offsets.start {
+                *mark = Bookmark { file: first, offset: first, byte: 0 };
+            }
+            let (mut file, from) = (File::open(path)?, mark.offset);
+            file.seek(SeekFrom::Start(mark.byte))?;
+            let (records, _) =
+                scan(&file, path, offsets.start - from..offsets.end - from, &mut |index, bytes| {
+                    if mark.offset == from + index {
+                        (mark.offset, mark.byte) =
+                            (mark.offset + 1, mark.byte + PREFIX_BYTES + bytes.len() as u64);
+                    }
+                    each(from + index, bytes)
+                })?;
+            if next.is_some_and(|next| next != from + records && from + records < offsets.end) {
+                return Err(Fault::journal_damaged(format_args!(
+                    "records are missing after {}",
+                    path.display()
+                )));
+            }
+        }
+        Ok(())
     }
 
     fn write(&self, records: &[Bytes]) -> Result<Vec<i64>, Fault> {
@@ -87,27 +123,20 @@ impl Journal for LocalJournal {
     fn bounds(&self) -> Result<Range<i64>, Fault> {
         let mut tail = self.tail.lock();
         let end = tail.insert(self.find_tail()?).next_offset;
-        Ok(numbered_files(&self.dir, "log")?.first().map_or(end, |(first, _)| *first as i64)..end)
+        self.bounds_up_to(end)
+    }
+
+    fn durable_bounds(&self) -> Result<Range<i64>, Fault> {
+        let known = self.tail.lock().as_ref().map(|tail| tail.next_offset);
+        known.map_or_else(|| self.bounds(), |end| self.bounds_up_to(end))
     }
 
     fn read(&self, offsets: Range<i64>, each: Reader<'_>) -> Result<(), Fault> {
-        let files = numbered_files(&self.dir, "log")?;
-        for (index, (first, path)) in files.iter().enumerate() {
-            let (first, next) = (*first as i64, files.get(index + 1).map(|(next, _)| *next as i64));
-            if first >= offsets.end || next.is_some_and(|next| next <= offsets.start) {
-                continue;
-            }
-            let wanted = offsets.start - first..offsets.end - first;
-            let (records, _) =
-                scan(&File::open(path)?, path, wanted, &mut |index, bytes| each(first + index, bytes))?;
-            if next.is_some_and(|next| next != first + records && first + records < offsets.end) {
-                return Err(Fault::journal_damaged(format_args!(
-                    "records are missing after {}",
-                    path.display()
-                )));
-            }
-        }
-        Ok(())
+        self.read_from(offsets, &mut Bookmark::default(), each)
+    }
+
+    fn read_on(&self, offsets: Range<i64>, bookmark: &mut Bookmark, each: Browser<'_>) -> Result<(), Fault> {
+        until_refused(each, |each| self.read_from(offsets, bookmark, each))
     }
 
     fn prepare(&self, _partitions: u32) -> Result<(), Fault> {
@@ -179,8 +208,8 @@ fn scan(file: &File, path: &Path, wanted: Range<i64>, each: Reader<'_>) -> Resul
     scan_frames(BufReader::new(file), file.metadata()?.len(), &path.display().to_string(), wanted, each)
 }
 
-/// Gives `each` the records numbered `wanted`. Returns how many are whole, and where they end. Only
-/// a torn last record is passed over; other damage is a fault.
+/// Gives `each` the records numbered `wanted`, counting from where `file` stands. Returns how many are
+/// whole, and where they end. Only a torn last record is passed over; other damage is a fault.
 pub fn scan_frames(
     mut file: impl Read + Seek,
     size: u64,
@@ -188,8 +217,7 @@ pub fn scan_frames(
     wanted: Range<i64>,
     each: Reader<'_>,
 ) -> Result<(i64, u64), Fault> {
-    let (mut index, mut at, mut record) = (0, 0, Vec::new());
-    file.seek(SeekFrom::Start(0))?;
+    let (mut index, mut at, mut record) = (0, file.stream_position()?, Vec::new());
     while at + PREFIX_BYTES <= size {
         let damaged = || Fault::journal_damaged(format_args!("{name} has a wrong checksum at byte {at}"));
         let mut prefix = [0; PREFIX_BYTES as usize];

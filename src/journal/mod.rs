@@ -23,6 +23,17 @@ use parking_lot::Mutex;
 use crate::model::{Body, BodyRef, Fault, ShardId};
 
 pub type Reader<'a> = &'a mut dyn FnMut(i64, &[u8]) -> Result<(), Fault>;
+/// Says whether to read on.
+pub type Browser<'a> = &'a mut dyn FnMut(i64, &[u8]) -> Result<bool, Fault>;
+
+/// Where a read of a local journal ended, so that the next need not pass over that file's start again.
+#[derive(Clone, Copy, Default)]
+pub struct Bookmark {
+    /// The first offset of the file.
+    file: i64,
+    offset: i64,
+    byte: u64,
+}
 
 /// The methods that return no future block.
 pub trait Journal: Send + Sync {
@@ -30,6 +41,16 @@ pub trait Journal: Send + Sync {
     fn bounds(&self) -> Result<Range<i64>, Fault>;
 
     fn read(&self, offsets: Range<i64>, each: Reader<'_>) -> Result<(), Fault>;
+
+    /// [`Self::bounds`], for a reader that must not hold up the writer.
+    fn durable_bounds(&self) -> Result<Range<i64>, Fault> {
+        self.bounds()
+    }
+
+    /// [`Self::read`], for a reader that stops and comes back.
+    fn read_on(&self, offsets: Range<i64>, _: &mut Bookmark, each: Browser<'_>) -> Result<(), Fault> {
+        until_refused(each, |each| self.read(offsets, each))
+    }
 
     /// Makes it if need be, and checks that it will keep what it is given.
     fn prepare(&self, partitions: u32) -> Result<(), Fault>;
@@ -57,6 +78,16 @@ pub trait Journal: Send + Sync {
     fn store_bodies(&self, bodies: &[Body], now_ms: i64) -> Result<(), Fault>;
 
     fn delete_bodies(&self, bodies: &[StoredBody]) -> Result<(), Fault>;
+}
+
+/// Only a fault ends a read early, so this makes one and takes it back.
+fn until_refused(each: Browser<'_>, read: impl FnOnce(Reader<'_>) -> Result<(), Fault>) -> Result<(), Fault> {
+    let mut goes_on = true;
+    let result = read(&mut |offset, bytes| {
+        goes_on = each(offset, bytes)?;
+        if goes_on { Ok(()) } else { Err(Fault::Fenced) }
+    });
+    if goes_on { result } else { Ok(()) }
 }
 
 /// The shards that have a folder in `dir`.

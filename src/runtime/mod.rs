@@ -4,7 +4,7 @@ mod brake;
 mod catch_up;
 mod census;
 mod clock;
-mod crash;
+pub mod crash;
 pub mod desk;
 mod first_start;
 mod instance;

@@ -14,7 +14,7 @@ use tokio::task::JoinSet;
 
 use super::{
     Site, Wiring,
-    desk::bulk::Turns,
+    desk::{audit::Readers, bulk::Turns},
     shard::Shard,
     site::{blocking, shards_of},
 };
@@ -47,6 +47,7 @@ pub struct Node {
     pub(super) refused_reload: Mutex<Option<Problem>>,
     pub(super) bulk_turns: Turns,
     pub metrics: Metrics,
+    pub(super) audit: Readers,
     pub runtime: tokio::runtime::Handle,
     /// The source topics when last asked, with their partition counts.
     pub topics: Mutex<BTreeMap<String, u32>>,
@@ -70,6 +71,7 @@ impl Node {
             refused_reload: Mutex::default(),
             bulk_turns: Turns::default(),
             metrics,
+            audit: Readers::default(),
             runtime: tokio::runtime::Handle::current(),
             topics: Mutex::default(),
             kafka_up: true.into(),

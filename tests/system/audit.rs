@@ -1,1 +1,122 @@
-//! Not built yet.
+//! The audit trail: its rows, its cursor and its files.
+
+mod archive;
+mod group;
+mod story;
+
+use std::{
+    collections::HashSet,
+    fs,
+    io::{PipeWriter, Write, pipe},
+    ops::Range,
+};
+
+use serde_json::{Value, json};
+
+use crate::support::*;
+
+const TOPIC: &str = "outbox.event.order";
+
+fn parse(lines: &str) -> Vec<Value> {
+    lines.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
+}
+
+#[track_caller]
+fn export(oncebox: &Instance, flags: &[&str]) -> Vec<Value> {
+    parse(&oncebox.cli(&[&["audit", "--json"], flags].concat()))
+}
+
+#[track_caller]
+fn page(oncebox: &Instance, query: &str) -> Value {
+    let answer = oncebox.get(&format!("/v1/audit?{query}")).unwrap();
+    assert_eq!(answer.status, 200, "{}", answer.body);
+    serde_json::from_str(&answer.body).unwrap()
+}
+
+/// What a command that must fail says.
+#[track_caller]
+fn failure(oncebox: &Instance, args: &[&str]) -> String {
+    let output = oncebox.try_cli(args);
+    assert!(!output.status.success() && output.stdout.is_empty(), "{output:?}");
+    String::from_utf8(output.stderr).unwrap()
+}
+
+fn path(oncebox: &Instance, name: &str) -> String {
+    oncebox.path(name).display().to_string()
+}
+
+/// Appends what is new to `archive.jsonl`, and returns all that is there.
+#[track_caller]
+fn archive(oncebox: &Instance, flags: &[&str]) -> Vec<Value> {
+    let (file, cursor) = (path(oncebox, "archive.jsonl"), path(oncebox, "cursor"));
+    oncebox.cli(&[&["audit", "--output", &file, "--cursor-file", &cursor], flags].concat());
+    parse(&fs::read_to_string(file).unwrap())
+}
+
+/// Starts a run, which goes on until its input is dropped.
+fn feed(oncebox: &mut Instance, records: impl IntoIterator<Item = Record>) -> PipeWriter {
+    let (reader, mut input) = pipe().unwrap();
+    oncebox.spawn(&["--from", "-"], reader.into());
+    records.into_iter().for_each(|record| input.write_all(record.line(TOPIC).as_bytes()).unwrap());
+    input
+}
+
+#[track_caller]
+fn run(oncebox: &mut Instance, records: impl IntoIterator<Item = Record>) {
+    drop(feed(oncebox, records));
+    oncebox.wait_for_success();
+}
+
+#[track_caller]
+fn ids(rows: &[Value]) -> HashSet<&str> {
+    let ids: HashSet<_> = rows.iter().map(|row| text(row, "id")).collect();
+    assert_eq!(ids.len(), rows.len(), "a row is repeated");
+    ids
+}
+
+/// The rows tell of each of these events once, and of as many attempts and successes as the receiver saw.
+#[track_caller]
+fn assert_agrees(rows: &[Value], receiver: &Receiver, numbers: Range<u64>) {
+    let of = |kind: &'static str| rows.iter().filter(move |row| row["kind"] == kind);
+    let mut read: Vec<_> = of("read").map(|row| event_number(text(row, "event_id"))).collect();
+    read.sort();
+    assert_eq!(read, Vec::from_iter(numbers));
+    let succeeded = rows.iter().filter(|row| row["outcome"] == "succeeded").count();
+    assert_eq!((of("attempt").count(), succeeded), (receiver.requests(), receiver.effects()));
+    assert_eq!((ids(rows).len(), of("gap").count()), (rows.len(), 0));
+}
+
+#[test]
+#[ignore = "slow: tests/run full"]
+fn a_big_export_reads_the_journal_about_once() {
+    let events_count = std::env::var("ONCEBOX_AUDIT_EVENTS").map_or(10_000, |it| it.parse().unwrap());
+    let receiver = Receiver::start(Mode::Keyed);
+    let mut oncebox = Instance::new(config_without_kafka("big", &receiver));
+    run(&mut oncebox, events(0..events_count, 1000));
+    let _input = feed(&mut oncebox, events(0..1, 1000));
+    oncebox.wait_for_counts(&[("/duplicates", 1)]);
+    let bytes_read = || {
+        let io = fs::read_to_string(format!("/proc/{}/io", oncebox.pid())).unwrap();
+        io.lines().find_map(|line| line.strip_prefix("rchar: ")?.parse::<u64>().ok()).unwrap()
+    };
+    let (before, rss, began) = (bytes_read(), oncebox.peak_rss_bytes(), std::time::Instant::now());
+    let (mut rows, mut succeeded, mut pages, mut next) = (0, 0, 0, json!("start"));
+    while let Some(cursor) = next.as_str() {
+        let page = page(&oncebox, &format!("cursor={cursor}"));
+        let found = page["rows"].as_array().unwrap();
+        succeeded += found.iter().filter(|row| row["outcome"] == "succeeded").count();
+        (rows, pages, next) = (rows + found.len(), pages + 1, page["next"].clone());
+    }
+    let files = files_under(&oncebox.path("data/journal"));
+    let (read, size) =
+        (bytes_read() - before, files.iter().map(|it| it.metadata().unwrap().len()).sum::<u64>());
+    report(format_args!(
+        "{events_count} events: {rows} rows in {pages} pages and {:.1?}; read {read} bytes for a journal of {size}; \
+         peak memory {} -> {} MiB",
+        began.elapsed(),
+        rss >> 20,
+        oncebox.peak_rss_bytes() >> 20,
+    ));
+    assert_eq!(succeeded, receiver.effects());
+    assert!(pages > 20 && read < 2 * size, "{read} bytes read for {size}");
+}

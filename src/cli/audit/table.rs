@@ -1,0 +1,83 @@
+//! The latest rows of all shards, in order of time, for people.
+
+use std::io::{self, BufWriter, Write};
+
+use crate::{
+    cli::text::{or_dash, table},
+    runtime::desk::audit::{AuditKind, AuditRow},
+};
+
+const TABLE_ROWS: usize = 200;
+const DETAIL_CHARS: usize = 200;
+
+pub struct Latest {
+    rows: Vec<AuditRow>,
+    most: usize,
+    left_out: usize,
+}
+
+impl Latest {
+    pub fn new(most: Option<usize>) -> Self {
+        Self { rows: Vec::new(), most: most.unwrap_or(TABLE_ROWS), left_out: 0 }
+    }
+
+    pub fn add(&mut self, rows: Vec<AuditRow>) {
+        self.rows.extend(rows);
+        // Stable, so that a shard's rows of one millisecond keep their order.
+        self.rows.sort_by(|a, b| a.at.cmp(&b.at));
+        self.left_out += self.rows.drain(..self.rows.len().saturating_sub(self.most)).count();
+    }
+
+    pub fn print(self) -> io::Result<()> {
+        let mut out = BufWriter::new(io::stdout());
+        table(
+            &mut out,
+            ["TIME", "KIND", "KEY", "STEP", "STATE", "ACTOR", "WHAT"],
+            self.rows.into_iter().map(cells),
+        )?;
+        out.flush()?;
+        if self.left_out > 0 {
+            eprintln!(
+                "{} earlier rows are not shown. Use a filter, raise --limit, or export with --json.",
+                self.left_out
+            );
+        }
+        Ok(())
+    }
+}
+
+fn cells(row: AuditRow) -> [String; 7] {
+    let state = match (row.from, row.to) {
+        (Some(from), Some(to)) if from != to => Some(format!("{from} -> {to}")),
+        (from, to) => to.or(from),
+    };
+    let named = |name: &str, value: Option<String>| value.map(|value| format!("{name} {value}"));
+    let words = [
+        row.what,
+        named("number", row.attempt.filter(|_| row.kind == AuditKind::Attempt).map(|it| it.to_string())),
+        named("event", row.event_id.clone().filter(|_| row.kind == AuditKind::Read && row.key.is_some())),
+        row.count.map(|count| format!("{count} records")),
+        named("status", row.status.map(|it| it.to_string())),
+        row.took_ms.map(|ms| format!("{ms} ms")),
+        named("provider ID", row.provider_id),
+        named("corrects", row.corrects),
+        named("corrected by", row.corrected_by),
+        named("seconded by", row.second_person),
+        row.accepted_risk.filter(|it| *it).map(|_| "risk accepted".to_owned()),
+        row.reason.map(|reason| format!("\"{reason}\"")),
+        row.code.or(row.detail),
+    ];
+    let mut what = Vec::from_iter(words.into_iter().flatten()).join(", ");
+    if let Some((end, _)) = what.char_indices().nth(DETAIL_CHARS) {
+        what.replace_range(end.., "...");
+    }
+    [
+        row.at,
+        serde_json::to_value(row.kind).ok().and_then(|it| it.as_str().map(str::to_owned)).unwrap_or_default(),
+        row.key.or(row.event_id).unwrap_or_else(|| format!("{}-{}", row.topic, row.partition)),
+        or_dash(row.workflow.map(|name| row.step.iter().fold(name, |name, step| format!("{name}/{step}")))),
+        or_dash(state),
+        or_dash(row.actor),
+        what,
+    ]
+}
