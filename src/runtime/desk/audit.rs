@@ -109,8 +109,8 @@ impl Audit {
         let (filter, mut trail) =
             (Filter::of(self, caller, node.site.clock.now().wall_ms)?, Trail::default());
         let is_due = |shard: &ShardId| !cursor.places.get(shard).is_some_and(|place| place.is_done);
-        let own: Vec<_> =
-            audited_shards(node).map_err(Fault::into_problem)?.into_iter().filter(is_due).collect();
+        let (own, gone) = audited_shards(node, cursor).map_err(Fault::into_problem)?;
+        let own: Vec<_> = own.union(&gone).filter(|shard| is_due(shard)).collect();
         // Each instance fills its share of the page, so that none reads rows that the merge must drop.
         let all = node.all_shards().into_iter().filter(is_due).count().max(own.len()).max(1);
         let mut page = Page {
@@ -123,7 +123,7 @@ impl Audit {
         };
         // A shard that was begun goes on first, while its reader is warm.
         let is_begun = |shard: &&ShardId| cursor.places.get(*shard).is_some_and(|it| it.ends_at.is_some());
-        let (begun, others): (Vec<_>, Vec<_>) = own.iter().partition(is_begun);
+        let (begun, others): (Vec<_>, Vec<_>) = own.into_iter().partition(is_begun);
         for shard in begun.into_iter().chain(others) {
             if page.is_over() && !trail.parts.is_empty() {
                 trail.parts.push(Part::of(shard, Vec::new(), None));
@@ -134,7 +134,12 @@ impl Audit {
                 trail.unreachable.push(not_serving(shard));
                 continue;
             }
-            match page.read(shard, cursor.places.get(shard).copied()) {
+            let place = cursor.places.get(shard).copied();
+            match if gone.contains(shard) {
+                page.without_journal(shard, place)
+            } else {
+                page.read(shard, place)
+            } {
                 Ok(part) => trail.parts.extend(part),
                 Err(Fault::Stop(problem)) if page::is_gap(&problem) => return Err(problem),
                 Err(fault) => trail.unreachable.push(format!("{shard}: {fault}")),
@@ -183,6 +188,7 @@ impl Question for Audit {
             }
         }
         trail.next = has_more.then(|| cursor.to_string());
+        cursor.places.retain(|_, place| *place != Place::GONE);
         cursor.places.values_mut().for_each(|place| (place.ends_at, place.is_done) = (None, false));
         trail.cursor = cursor.to_string();
     }
@@ -203,15 +209,22 @@ fn is_opening(node: &Node, shard: &ShardId) -> bool {
     node.shard(shard).is_some_and(|it| matches!(it.live.lock().phase, Phase::Opening | Phase::Replaying))
 }
 
-/// Its own shards. The journals that nobody runs, such as those of a topic that the config has
-/// dropped, fall to the owner of the first shard.
-fn audited_shards(node: &Node) -> Result<BTreeSet<ShardId>, Fault> {
-    let (kind, run) = (node.site.config.journal, node.all_shards());
-    let mut shards: BTreeSet<_> = node.shards().iter().map(|shard| shard.id.clone()).collect();
-    if node.mode != Mode::Kafka || kind == JournalKind::Local {
-        shards.extend(node.site.journaled_shards(kind)?);
-    } else if run.first().is_some_and(|first| shards.contains(first)) {
-        shards.extend(node.site.journaled_shards(kind)?.into_iter().filter(|shard| !run.contains(shard)));
+/// Those that it reads, and those in the cursor that have no journal. What nobody runs, such as a topic
+/// that the config has dropped, falls to the owner of the first shard.
+fn audited_shards(node: &Node, cursor: &Cursor) -> Result<(BTreeSet<ShardId>, BTreeSet<ShardId>), Fault> {
+    let kind = node.site.config.journal;
+    let mut own: BTreeSet<_> = node.shards().iter().map(|shard| shard.id.clone()).collect();
+    let is_shared = node.mode == Mode::Kafka && kind == JournalKind::Kafka;
+    let run = BTreeSet::from_iter(if is_shared { node.all_shards() } else { Vec::new() });
+    if is_shared && !run.first().is_some_and(|first| own.contains(first)) {
+        return Ok((own, BTreeSet::new()));
     }
-    Ok(shards)
+    own.extend(node.site.journaled_shards(kind)?.into_iter().filter(|shard| !run.contains(shard)));
+    let gone = cursor
+        .places
+        .keys()
+        .filter(|shard| !own.contains(*shard) && !run.contains(*shard))
+        .cloned()
+        .collect();
+    Ok((own, gone))
 }

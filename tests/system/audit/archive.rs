@@ -178,7 +178,10 @@ fn a_cursor_whose_place_is_gone_says_so() {
     accepted(&oncebox, "CURSOR_REPLACED");
 
     fs::remove_dir_all(&data).unwrap();
-    export(&oncebox, &["--cursor-file", &early]);
+    fs::copy(oncebox.path("cursor"), &early).unwrap();
+    refused(&oncebox, &early, "CURSOR_REPLACED");
+    assert_eq!(export(&oncebox, &["--cursor-file", &early, "--accept-gap"])[0]["kind"], "gap");
+    assert_eq!(export(&oncebox, &["--cursor-file", &early]), [Value::Null; 0]);
     run(&mut oncebox, events(6..7, 1));
     accepted(&oncebox, "CURSOR_REPLACED");
 
@@ -188,6 +191,6 @@ fn a_cursor_whose_place_is_gone_says_so() {
     drop(input);
     oncebox.wait_for_success();
     accepted(&oncebox, "CURSOR_TRIMMED");
-    // It was made before the shard was, and so has no place in it.
+    // It is from before this journal began, and so has no place in it.
     refused(&oncebox, &early, "CURSOR_TRIMMED");
 }

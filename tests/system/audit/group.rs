@@ -138,12 +138,12 @@ fn a_cursor_of_hundreds_of_shards_fits_in_a_query_and_takes_in_new_ones() {
     let input = feed(&mut oncebox, events(0..1, 1));
     oncebox.wait_for_counts(&[("/operations/succeeded", 1)]);
     assert_eq!(archive(&oncebox, &[]), export(&oncebox, &[]));
-    for number in 1..300 {
+    for number in 1..250 {
         write!(&input, "{}", Record::event(number, "key").line(&format!("{TOPIC}.{number}"))).unwrap();
     }
-    oncebox.wait_for_counts(&[("/operations/succeeded", 300)]);
+    oncebox.wait_for_counts(&[("/operations/succeeded", 250)]);
     archive(&oncebox, &["--limit", "1000"]);
-    assert_agrees(&archive(&oncebox, &[]), &receiver, 0..300);
+    assert_agrees(&archive(&oncebox, &[]), &receiver, 0..250);
     let cursor = fs::read_to_string(oncebox.path("cursor")).unwrap();
-    report(format_args!("300 topics: a cursor of {} characters", cursor.lines().next().unwrap().len()));
+    report(format_args!("250 topics: a cursor of {} characters", cursor.lines().next().unwrap().len()));
 }

@@ -22,7 +22,7 @@ pub struct Cursor {
 pub type Spot = (u64, u32, u32);
 
 /// Its hashes are short, because hundreds of places must fit in a query.
-#[derive(Clone, Copy, Serialize, Deserialize, Encode, Decode)]
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize, Encode, Decode)]
 pub struct Place {
     /// Of the journal's ID.
     #[n(0)]
@@ -42,6 +42,12 @@ pub struct Place {
     /// The offset at which this export leaves the shard, so that live traffic cannot keep it there.
     #[n(5)]
     pub ends_at: Option<i64>,
+}
+
+impl Place {
+    /// The shard's journal is gone. It stands in the cursor only until this export ends.
+    pub const GONE: Self =
+        Self { journal: 0, spot: (0, 0, 0), link: 0, base: 0, is_done: true, ends_at: None };
 }
 
 type Stored = (u32, i64, BTreeMap<String, BTreeMap<i32, Place>>);

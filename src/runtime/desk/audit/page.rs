@@ -43,37 +43,46 @@ impl Page<'_> {
     pub fn read(&mut self, shard: &ShardId, place: Option<Place>) -> Result<Option<Part>, Fault> {
         let journal = self.node.site.journal(shard)?;
         let offsets = journal.durable_bounds()?;
+        if offsets.is_empty() {
+            return self.without_journal(shard, place);
+        }
         if self.node.mode == Mode::Offline && place.is_none_or(|place| place.ends_at.is_none()) {
             journal.fetch_bodies(&mut std::iter::empty())?;
         }
         let reader = self.reader(shard, &*journal, &offsets, place);
         match reader.and_then(|reader| self.fill(shard, &*journal, reader, offsets.end, place, Vec::new())) {
-            // With no journal, there is no place to go on from until the shard has a new one.
-            Err(Fault::Stop(problem)) if self.accept_gap && is_gap(&problem) && offsets.is_empty() => {
-                Err(Fault::stop("JOURNAL_MISSING", "the cursor has a place in its journal, which is gone."))
-            }
             Err(Fault::Stop(problem)) if self.accept_gap && is_gap(&problem) => {
-                let lost =
-                    to_cbor(&(shard.to_string(), place.map(|it| (it.journal, it.spot)), self.began_ms));
-                let gap = AuditRow {
-                    id: format!("gap-{:016x}", short_hash(&lost)),
-                    at: time(self.node.site.clock.now().wall_ms),
-                    kind: AuditKind::Gap,
-                    detail: problem.message.split_once(REMEDY).map(|(what, _)| what.to_owned()),
-                    code: Some(problem.code),
-                    ..AuditRow::default()
-                };
-                self.fill(
-                    shard,
-                    &*journal,
-                    Reader::at(offsets.start),
-                    offsets.end,
-                    None,
-                    vec![Told { row: gap, ..Told::default() }],
-                )
+                let gap = self.gap(shard, place, problem);
+                self.fill(shard, &*journal, Reader::at(offsets.start), offsets.end, None, vec![gap])
             }
             part => part,
         }
+    }
+
+    /// For a shard that has no journal, whatever the cursor says.
+    pub fn without_journal(&mut self, shard: &ShardId, place: Option<Place>) -> Result<Option<Part>, Fault> {
+        match (place, replaced(shard)) {
+            (None, _) => Ok(None),
+            (Some(_), Fault::Stop(problem)) if self.accept_gap => {
+                self.room = self.room.saturating_sub(1);
+                let rows = unveil(self.node, shard, vec![self.gap(shard, place, problem)]);
+                Ok(Some(Part::of(shard, rows, Some(Place::GONE))))
+            }
+            (Some(_), fault) => Err(fault),
+        }
+    }
+
+    fn gap(&self, shard: &ShardId, place: Option<Place>, problem: Problem) -> Told {
+        let lost = to_cbor(&(shard.to_string(), place.map(|it| (it.journal, it.spot)), self.began_ms));
+        let row = AuditRow {
+            id: format!("gap-{:016x}", short_hash(&lost)),
+            at: time(self.node.site.clock.now().wall_ms),
+            kind: AuditKind::Gap,
+            detail: problem.message.strip_suffix(REMEDY).map(str::to_owned),
+            code: Some(problem.code),
+            ..AuditRow::default()
+        };
+        Told { row, ..Told::default() }
     }
 
     /// A warm one, or else a new one at the last base before the place.
@@ -96,7 +105,7 @@ impl Page<'_> {
             Fault::stop("CURSOR_TRIMMED", what + REMEDY)
         };
         let start = match (base_at(journal, offsets, offsets.start)?, place) {
-            (None, _) if !offsets.is_empty() => return Err(Fault::journal_truncated()),
+            (None, _) => return Err(Fault::journal_truncated()),
             (Some((first, base_ms)), None) if first.sequence > 1 && base_ms > self.began_ms => {
                 return Err(trimmed(base_ms));
             }
@@ -188,7 +197,7 @@ pub fn is_gap(problem: &Problem) -> bool {
 
 fn replaced(shard: &ShardId) -> Fault {
     let what = format!(
-        "the journal of {shard} has been replaced or restored since the cursor was made, so the old one's last \
+        "the journal of {shard} has been replaced, restored or deleted since the cursor was made, so the old one's last \
          rows may be missing."
     );
     Fault::stop("CURSOR_REPLACED", what + REMEDY)

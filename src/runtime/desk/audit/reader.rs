@@ -132,6 +132,10 @@ impl Readers {
     }
 
     pub(super) fn keep(&self, shard: &ShardId, reader: Reader, is_midway: bool) {
+        // Void records at the end may be another journal's, which only a new reader would notice.
+        if !is_midway && reader.cursor.as_ref().is_none_or(|cursor| cursor.offset + 1 != reader.next_offset) {
+            return;
+        }
         let mut warm = self.0.lock();
         warm.push(Warm { shard: shard.clone(), reader, is_midway, since: Instant::now() });
         warm.sort_by_key(|it| std::cmp::Reverse((it.is_midway, it.since)));
