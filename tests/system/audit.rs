@@ -82,7 +82,9 @@ fn assert_agrees(rows: &[Value], receiver: &Receiver, numbers: Range<u64>) {
     read.sort();
     assert_eq!(read, Vec::from_iter(numbers));
     let succeeded = rows.iter().filter(|row| row["outcome"] == "succeeded").count();
-    assert_eq!((of("attempt").count(), succeeded), (receiver.requests(), receiver.effects()));
+    // On a loaded machine, a claim can lapse before its call leaves.
+    let unsent = of("verdict").filter(|row| row["what"] == "not_executed" && row["status"].is_null()).count();
+    assert_eq!((of("attempt").count() - unsent, succeeded), (receiver.requests(), receiver.effects()));
     assert_eq!((ids(rows).len(), of("gap").count()), (rows.len(), 0));
 }
 
