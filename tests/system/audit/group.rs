@@ -135,6 +135,7 @@ fn either_instance_exports_for_both_and_a_dead_one_loses_no_row() {
 fn a_cursor_of_hundreds_of_shards_fits_in_a_query_and_takes_in_new_ones() {
     let receiver = Receiver::start(Mode::Keyed);
     let mut oncebox = Instance::new(config_without_kafka("wide", &receiver));
+    oncebox.configure(target(json!({ "timeout": "2m" })));
     let input = feed(&mut oncebox, events(0..1, 1));
     oncebox.wait_for_counts(&[("/operations/succeeded", 1)]);
     assert_eq!(archive(&oncebox, &[]), export(&oncebox, &[]));
