@@ -45,7 +45,7 @@ pub async fn run(args: Args) -> Result<(), Failure> {
     let result = match api::serve(node.clone(), listener, for_webhooks) {
         Err(problem) => Err(problem),
         Ok(()) => tokio::select! {
-            drained = instance.drained(), if drain => drained.map(|()| true),
+            drained = async { let drained = instance.drained().await; node.flush_notices().await; drained }, if drain => drained.map(|()| true),
             () = show_progress(&node), if drain && std::io::stderr().is_terminal() => Ok(false),
             () = reload_at_each(hangup, &node, &args.config.config) => Ok(false),
             () = signalled() => Ok(false),

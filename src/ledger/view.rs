@@ -104,6 +104,20 @@ impl View {
         decoder.array().and_then(|_| decoder.u64()).ok()
     }
 
+    /// Until `goes_on` says no.
+    pub fn each_receipt_from_newest(&self, mut goes_on: impl FnMut(EventState) -> bool) -> Result<(), Fault> {
+        for page in self.db.scan_prefix(Kind::Page.prefix(&self.shard)).values().rev() {
+            let page = page.map_err(fault)?;
+            let receipts: Vec<_> = format::page_receipts(format::unseal(&page)?).collect();
+            for (_, event) in receipts.into_iter().rev() {
+                if !goes_on(format::decode(event)?) {
+                    return Ok(());
+                }
+            }
+        }
+        Ok(())
+    }
+
     pub(super) fn head(&self) -> Result<Option<Head>, Fault> {
         self.get(Kind::Head, 0, |bytes| format::decode(bytes))
     }

@@ -14,7 +14,7 @@ use tokio::task::JoinSet;
 
 use super::{
     Site, Wiring,
-    desk::{audit::Readers, bulk::Turns},
+    desk::{Lookout, audit::Readers, bulk::Turns},
     shard::Shard,
     site::{blocking, shards_of},
 };
@@ -48,6 +48,7 @@ pub struct Node {
     pub(super) bulk_turns: Turns,
     pub metrics: Metrics,
     pub(super) audit: Readers,
+    pub lookout: Lookout,
     pub runtime: tokio::runtime::Handle,
     /// The source topics when last asked, with their partition counts.
     pub topics: Mutex<BTreeMap<String, u32>>,
@@ -72,6 +73,7 @@ impl Node {
             bulk_turns: Turns::default(),
             metrics,
             audit: Readers::default(),
+            lookout: Lookout::default(),
             runtime: tokio::runtime::Handle::current(),
             topics: Mutex::default(),
             kafka_up: true.into(),

@@ -7,6 +7,7 @@ use super::{Brake, Clock, Mode, Port};
 use crate::{
     config::{Config, Target, Workflow},
     model::Problem,
+    target::Client,
     telemetry::{Metrics, TargetMetrics},
 };
 
@@ -20,8 +21,11 @@ pub struct Wiring {
 }
 
 impl Wiring {
-    /// Fails if a target's secrets or certificates cannot be used. Blocks.
+    /// Fails if a target's or a channel's secrets or certificates cannot be used. Blocks.
     pub fn new(config: Arc<Config>, mode: Mode, clock: Clock, metrics: &Metrics) -> Result<Self, Problem> {
+        for channel in config.notices.channels.iter().filter(|_| mode != Mode::Offline) {
+            Client::of_channel(channel, &config.limits)?;
+        }
         let port = |target: &Arc<Target>| Port::new(target, &config.limits, clock).map(Arc::new);
         Ok(Self {
             ports: config

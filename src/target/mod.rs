@@ -14,7 +14,7 @@ pub use tls::install_tls;
 
 use self::{effect::EffectTarget, http::HttpTarget, postgres::PostgresTarget, smtp::SmtpTarget};
 use crate::{
-    config::{Limits, Service, Target},
+    config::{Channel, Limits, Service, Target},
     model::{Contract, OperationKey, Problem, Reply, Request, Verdict},
 };
 
@@ -30,6 +30,12 @@ pub struct Sending<'a> {
     /// passed as well.
     pub send_by: Instant,
     pub keep_headers: bool,
+}
+
+/// A request that is no step's: a notice, or a question for a model.
+pub fn json_post(key: String, path: &str, body: &serde_json::Value) -> Request {
+    let headers = vec![("content-type".to_owned(), "application/json".to_owned())];
+    Request { key, method: "POST".to_owned(), path: path.to_owned(), headers, body: body.to_string().into() }
 }
 
 pub enum Client {
@@ -50,6 +56,10 @@ impl Client {
                 Self::Postgres(PostgresTarget::new(target, postgres, limits)?.into())
             }
         })
+    }
+
+    pub fn of_channel(channel: &Channel, limits: &Limits) -> Result<Self, Problem> {
+        Self::new(&channel.destination.as_target(&channel.name)?, limits)
     }
 
     /// Over by `send_by` plus the target's timeout. `None` if `send_by` had passed and nothing was sent.

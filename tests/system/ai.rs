@@ -64,7 +64,7 @@ fn completion(message: Value, finish_reason: &str) -> Behaviour {
     Behaviour::accept().with_body(json!({ "id": "chatcmpl-1", "choices": [choice] }).to_string())
 }
 
-fn says(content: &str) -> Behaviour {
+pub fn says(content: &str) -> Behaviour {
     completion(json!({ "role": "assistant", "content": content, "refusal": null }), "stop")
 }
 

@@ -3,7 +3,7 @@
 mod contracts;
 mod oauth;
 mod secrets;
-mod server;
+pub mod server;
 mod signing;
 mod tls;
 
@@ -14,7 +14,7 @@ use serde_json::{Value, json};
 use self::server::{Response::*, *};
 use crate::support::*;
 
-const SECRETS: [&str; 3] = [
+pub const SECRETS: [&str; 3] = [
     "whsec_MfKQ9r8GKYqrTwjUPD8ILPZIo2LaLaSw",
     "whsec_c2Vjb25kIHNlY3JldCwgb2YgdGhpcnR5LXR3byBieXQ=",
     "whsec_dGhpcmQgc2VjcmV0LCB3aXRoIG5vIHBhZGRpbmc",
@@ -60,7 +60,7 @@ fn shown(oncebox: &Instance, number: u64) -> String {
 }
 
 /// What the `standardwebhooks` library makes of each request with each of [`SECRETS`].
-fn verified(requests: &[Request]) -> Vec<[bool; 3]> {
+pub fn verified(requests: &[Request]) -> Vec<[bool; 3]> {
     let cases: Vec<_> =
         requests.iter().flat_map(|it| SECRETS.map(|secret| json!([secret, it.headers, it.body]))).collect();
     let script = repository_file("tests/peers/verify_signatures.py");

@@ -183,7 +183,7 @@ fn read_url_and_auth(section: &Section) -> Result<(Url, Option<Auth>), Mistake> 
     Ok((url, Some(auth)))
 }
 
-fn read_auth(field: &Field) -> Result<Auth, Mistake> {
+pub(super) fn read_auth(field: &Field) -> Result<Auth, Mistake> {
     const KINDS: [&str; 4] = ["bearer", "basic", "header", "oauth2"];
     match field.section(&KINDS)?.at_most_one(&KINDS)? {
         Some(("bearer", token)) => Ok(Auth::Bearer(Secret::read(&token)?)),
@@ -238,7 +238,7 @@ fn read_oauth2(field: &Field) -> Result<OAuth2, Mistake> {
     })
 }
 
-fn read_sign(field: &Field) -> Result<Vec<Secret>, Mistake> {
+pub(super) fn read_sign(field: &Field) -> Result<Vec<Secret>, Mistake> {
     field.section(&["secrets"])?.required("secrets")?.one_or_more()?.iter().map(Secret::read).collect()
 }
 

@@ -1,6 +1,7 @@
 //! The `targets` section: what every kind of target has.
 
 mod contract;
+mod destination;
 mod http;
 mod postgres;
 mod preset;
@@ -9,7 +10,7 @@ mod tls;
 
 use std::time::Duration;
 
-pub use self::{http::*, postgres::*, smtp::*, tls::*};
+pub use self::{destination::*, http::*, postgres::*, smtp::*, tls::*};
 use super::{
     Steward,
     error::Mistake,

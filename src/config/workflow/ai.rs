@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use self::answer::Expected;
+pub use self::answer::completion_text;
 use super::{
     body::TreeTemplate,
     definition::Tree,

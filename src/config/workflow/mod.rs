@@ -28,6 +28,7 @@ use serde::{Deserialize, Serialize};
 use self::definition::{FORMAT, FORMAT_OF_CORRECTED, Format, WorkflowDefinition};
 pub(super) use self::read::read_workflows;
 pub use self::{
+    ai::completion_text,
     confirm::Confirm,
     lateness::{Lateness, is_older},
     lookup::{Answer, Lookup, Timing},

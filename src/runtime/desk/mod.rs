@@ -9,8 +9,10 @@ mod caller;
 mod confirm;
 mod decide;
 mod erase;
+mod failures;
 mod gauges;
 pub mod list;
+mod lookout;
 pub mod mask;
 mod pause;
 pub mod queue;
@@ -19,13 +21,14 @@ pub mod search;
 pub mod show;
 pub mod status;
 mod submit;
+mod troubles;
 
 use std::{
     sync::Arc,
     time::{Duration, Instant},
 };
 
-pub use advice::Troubles;
+pub use advice::keep_advising;
 pub use audit::Audit;
 pub use bulk::{BulkApply, BulkPreview};
 pub use caller::Caller;
@@ -34,6 +37,7 @@ pub use decide::{Resolve, Resolved};
 pub use erase::Erase;
 pub use gauges::metrics_text;
 pub use list::List;
+pub use lookout::Lookout;
 pub use pause::{Pause, Resume};
 pub use queue::Queue;
 pub use repair::{Remedy, Repair};
@@ -43,6 +47,7 @@ use serde::{Deserialize, Serialize, de::DeserializeOwned};
 pub use show::Show;
 pub use status::{Status, StatusQuery, readiness};
 pub use submit::{Fate, Runs, Submission, Submit};
+pub use troubles::{Survey, Troubles};
 
 use super::{
     Mode, Node, Phase, Site,

@@ -51,6 +51,11 @@ impl Expected {
     }
 }
 
+/// What a whole answer says, without a Markdown fence.
+pub fn completion_text(response: &Response) -> Option<String> {
+    content(response).ok().map(|content| unfenced(&content).to_owned())
+}
+
 /// What the model said, if it said all of it.
 fn content(response: &Response) -> Result<String, Unusable> {
     if response.is_cut {

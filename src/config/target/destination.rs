@@ -1,0 +1,69 @@
+//! An HTTP service that is no step's target, and whose URL is itself a secret: a channel for notices.
+
+use std::time::Duration;
+
+use reqwest::Url;
+
+use super::{
+    Auth, Http, Retry, Service, Target, Tls,
+    http::{read_auth, read_sign},
+};
+use crate::{
+    config::{Secret, error::Mistake, field::Section},
+    model::Problem,
+};
+
+const TIMEOUT: Duration = Duration::from_secs(10);
+
+pub struct Destination {
+    url: Secret,
+    auth: Option<Auth>,
+    signing_secrets: Vec<Secret>,
+    tls: Tls,
+}
+
+impl Destination {
+    pub(in crate::config) fn read(section: &Section) -> Result<Self, Mistake> {
+        Ok(Self {
+            url: Secret::read(&section.required("url")?)?,
+            auth: section.optional("auth", read_auth)?,
+            signing_secrets: section.optional("sign", read_sign)?.unwrap_or_default(),
+            tls: Tls::read(section)?,
+        })
+    }
+
+    /// For the HTTP client. The URL is read anew each time.
+    pub fn as_target(&self, name: &str) -> Result<Target, Problem> {
+        let is_usable = |url: &Url| {
+            matches!(url.scheme(), "http" | "https") && url.username().is_empty() && url.password().is_none()
+        };
+        let url = Url::parse(self.url.reveal()?.trim()).ok().filter(is_usable).ok_or_else(|| {
+            let expected =
+                "expected an http:// or https:// URL, with any user name and password under `auth`";
+            Problem::new("SECRET_INVALID", format!("{}: {expected}.", self.url.setting()))
+        })?;
+        let (auth, signing_secrets, tls) =
+            (self.auth.clone(), self.signing_secrets.clone(), self.tls.clone());
+        Ok(Target {
+            name: name.to_owned(),
+            timeout: TIMEOUT,
+            concurrency: 1,
+            rate: None,
+            pause_after: None,
+            contract: Default::default(),
+            rules: Default::default(),
+            provider_id: None,
+            retry: Retry { attempts: 1, initial: TIMEOUT, max: TIMEOUT, deadline: TIMEOUT },
+            service: Service::Http(Http {
+                url,
+                headers: Vec::new(),
+                auth,
+                signing_secrets,
+                tls,
+                probe: None,
+            }),
+            steward: Default::default(),
+            account: None,
+        })
+    }
+}
