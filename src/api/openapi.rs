@@ -162,6 +162,11 @@ pub fn webhook(schemas: &mut SchemaGenerator) -> Value {
     operation
 }
 
+/// Its shapes are left out, since nobody may build on them.
+pub fn internal(_: &mut SchemaGenerator) -> Value {
+    json!({ "responses": { "200": { "description": "The instance's own answer" } } })
+}
+
 pub fn me(schemas: &mut SchemaGenerator) -> Value {
     json!({ "responses": { "200": json_of::<Me>(schemas, "The caller") } })
 }

@@ -111,7 +111,8 @@ impl Route {
     }
 
     fn for_instances(self) -> Self {
-        Self { rule: self.rule.map(|rule| Rule { instances_only: true, ..rule }), ..self }
+        let rule = self.rule.map(|rule| Rule { instances_only: true, ..rule });
+        Self { rule, describe: openapi::internal, ..self }
     }
 
     fn taking(self, body_bytes: usize) -> Self {

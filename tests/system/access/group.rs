@@ -65,6 +65,10 @@ fn with_no_shared_token_names_and_limits_hold_through_another_instance() {
                 "{line} {headers:?}"
             );
         }
+        let seen = get_as("viewer-refunds", oncebox, "/v1/operations").json;
+        let seen: Vec<_> =
+            seen["operations"].as_array().unwrap().iter().map(|row| text(row, "key")).collect();
+        assert_eq!(seen, keys_of("refund"));
         // Each key is asked of both, so once of an instance that must forward it.
         for key in keys_of("pay") {
             let refused = send_as("operator-refunds", oncebox, &resolve_line(key), &[], &retry());

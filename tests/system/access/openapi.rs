@@ -11,6 +11,9 @@ fn the_committed_document_is_current() {
     if std::env::var_os("ONCEBOX_REWRITE").is_some() {
         std::fs::write(&file, &text).unwrap();
     }
+    let names = served["components"]["schemas"].as_object().unwrap().keys();
+    let numbered: Vec<_> = names.filter(|name| name.ends_with(|last: char| last.is_ascii_digit())).collect();
+    assert!(numbered.is_empty(), "two types share a name; give one `#[schemars(rename)]`: {numbered:?}");
     let is_current = std::fs::read_to_string(file).unwrap() == text;
     assert!(is_current, "run `ONCEBOX_REWRITE=1 cargo test --test system access::openapi`");
 }
@@ -51,6 +54,8 @@ fn real_requests_and_responses_fit_the_document() {
         ("operator", "POST /v1/pause", &why, 200),
         ("viewer", "GET /v1/status", &none, 200),
         ("operator", "POST /v1/resume", &why, 200),
+        ("viewer", "GET /v1/troubles", &none, 200),
+        ("operator", "POST /v1/bulk/preview", &json!({ "action": "retry" }), 200),
         ("operator", "POST /v1/erase", &json!({ "key": "1" }), 200),
         ("operator", "POST /v1/operations/{key}/resolve", &retry(), 200),
         ("operator", "POST /v1/operations/{key}/resolve", &retry(), 409),

@@ -130,3 +130,22 @@ fn a_limited_role_reaches_only_its_workflows() {
     assert_decided_by("bo", oncebox, &refund);
     assert_eq!(shop.receiver.calls_for(1).len(), 1);
 }
+
+#[test]
+fn one_token_cannot_pass_for_two_people() {
+    let mut shop = Shop::started(json!({ "workflows": { "refund": { "second_person": true } } }));
+    let key = shop.submit_until("held", "Refund", 1);
+    let ask = |name: &str, actor: &str| {
+        let decision = json!({ "action": "compensate", "reason": "test", "actor": actor });
+        send_as(name, &shop.oncebox, &resolve_line(&key), &[], &decision)
+    };
+    assert_eq!(ask("operator", "ada").status, 202);
+    assert_eq!(ask("operator", "bo").gist(), (403, "SECOND_PERSON_REQUIRED"));
+    shop.assert_still_held(1);
+    assert_eq!(ask("operator-refunds", "ada").status, 200);
+
+    let key = shop.submit_until("held", "Refund", 2);
+    shop.oncebox.set_env("ONCEBOX_TOKEN", &format!("{SECRET}operator"));
+    let said = shop.oncebox.cli(&["resolve", &key, "compensate", "--reason", "test", "--json"]);
+    assert!(said.contains(r#""awaits_second":true"#), "{said}");
+}
