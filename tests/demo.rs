@@ -14,6 +14,9 @@ use tempfile::TempDir;
 #[path = "support/wait.rs"]
 mod wait;
 
+/// The holds that `--keep` adds.
+const CASES: u64 = 16;
+
 /// A demo with a directory to itself, whose name a shell would split.
 struct Demo {
     process: Child,
@@ -63,10 +66,13 @@ impl Demo {
     }
 
     fn get(&self, path: &str) -> String {
-        let (mut stream, mut reply) = (TcpStream::connect(self.address(path)).unwrap(), String::new());
-        write!(stream, "GET {path} HTTP/1.0\r\n\r\n").unwrap();
-        stream.read_to_string(&mut reply).unwrap();
-        reply.split_once("\r\n\r\n").unwrap().1.to_owned()
+        get(self.address(path), path)
+    }
+
+    /// The page whose URL is printed after this label.
+    fn visit(&self, label: &str) -> String {
+        let line = self.printed.split_once(label).unwrap().1.lines().next().unwrap();
+        get(line.trim().strip_prefix("http://").unwrap().trim_end_matches('/'), "/")
     }
 
     fn signal(&self, signal: i32) {
@@ -84,6 +90,13 @@ impl Drop for Demo {
         self.process.kill().ok();
         self.process.wait().ok();
     }
+}
+
+fn get(address: &str, path: &str) -> String {
+    let (mut stream, mut reply) = (TcpStream::connect(address).unwrap(), String::new());
+    write!(stream, "GET {path} HTTP/1.0\r\n\r\n").unwrap();
+    stream.read_to_string(&mut reply).unwrap();
+    reply.split_once("\r\n\r\n").unwrap().1.to_owned()
 }
 
 /// How many processes work in a directory below `home`, as the demo's children do.
@@ -124,7 +137,7 @@ fn oncebox_repeats_nothing_where_the_plain_consumer_does() {
 #[test]
 fn keep_prints_commands_that_work_and_cleans_up_on_a_signal() {
     let mut demo = Demo::start(&["--keep"], Some("Ctrl-C"));
-    let held = demo.counts("held")[3];
+    let held = demo.counts("held")[3] + CASES;
     let status = || serde_json::from_str::<Value>(&demo.paste(" status -c", "--json")).unwrap();
     let key = demo.command(" resolve ").split_once(" resolve ").unwrap().1.split(' ').next().unwrap();
     let counts = demo.get("/counts");
@@ -133,6 +146,10 @@ fn keep_prints_commands_that_work_and_cleans_up_on_a_signal() {
     assert!(demo.paste(" list --state held", "").contains(key));
     assert!(demo.paste(" show ", "").contains("UNCERTAIN"));
     assert!(demo.get("/metrics").contains("oncebox_"));
+    assert!(demo.visit("The console:").contains("<title>Oncebox</title>"));
+    let done = demo.visit("The provider's side:");
+    let done: Vec<_> = done.lines().filter(|line| line.contains(" order ")).collect();
+    assert_eq!(done, ["ch_501  order 2001  charged 149.00 EUR"], "of the cases, only this one happened");
 
     assert!(demo.paste(" resolve ", "").contains("succeeded"));
     wait::wait_until("one hold fewer", || status()["operations"]["held"] == held - 1);

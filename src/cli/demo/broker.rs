@@ -17,17 +17,26 @@ pub const PARTITIONS: i32 = 3;
 pub const SESSION_MS: &str = "3000";
 pub const HEARTBEAT_MS: &str = "300";
 
-/// One row of the outbox table. Each has its own Kafka key, so none queues behind a held one.
+/// One row of the outbox table. Its order is its Kafka key.
 pub struct Row {
     pub id: Uuid,
     pub order: usize,
+    kind: &'static str,
+    payload: String,
     created_at: jiff::Timestamp,
 }
 
 impl Row {
-    pub fn new(order: usize) -> Self {
+    pub fn new(kind: &'static str, order: usize, payload: String) -> Self {
         let id = uuid::Builder::from_random_bytes(fastrand::u128(..).to_be_bytes()).into_uuid();
-        Self { id, order, created_at: jiff::Timestamp::now() }
+        Self { id, order, kind, payload, created_at: jiff::Timestamp::now() }
+    }
+
+    pub fn paid(order: usize) -> Self {
+        let total = 9 + order % 90;
+        let payload =
+            format!(r#"{{"order": {order}, "total": {total}.90, "email": "buyer{order}@example.com"}}"#);
+        Self::new("OrderPaid", order, payload)
     }
 }
 
@@ -57,20 +66,16 @@ impl Broker {
             .set("message.timeout.ms", "30000")
             .create()?;
         let mut deliveries = Vec::new();
-        for Row { id, order, created_at } in rows {
+        for Row { id, order, kind, payload, created_at } in rows {
             let headers = [
                 ("id", id.to_string()),
-                ("eventType", "OrderPaid".into()),
+                ("eventType", kind.to_string()),
                 ("createdAt", format!("{created_at:.6}")),
             ]
             .iter()
             .fold(OwnedHeaders::new(), |all, (key, value)| all.insert(Header { key, value: Some(value) }));
             let key = order.to_string();
-            let payload = format!(
-                r#"{{"order": {order}, "total": {}.90, "email": "buyer{order}@example.com"}}"#,
-                9 + order % 90
-            );
-            let record = FutureRecord::to(TOPIC).key(&key).payload(&payload).headers(headers);
+            let record = FutureRecord::to(TOPIC).key(&key).payload(payload).headers(headers);
             deliveries.push(producer.send_result(record).map_err(|(error, _)| error)?);
         }
         let delivered: Result<Vec<_>, _> = try_join_all(deliveries).await?.into_iter().collect();

@@ -28,13 +28,14 @@ pub struct Instance {
 }
 
 impl Instance {
-    pub fn configure(dir: &Path, brokers: &str, receiver: &str) -> Result<Self, Failure> {
+    pub fn configure(dir: &Path, brokers: &str, receiver: &str, provider: &str) -> Result<Self, Failure> {
         let text = include_str!("oncebox.yaml")
             .replace("<brokers>", brokers)
             .replace("<topic>", TOPIC)
             .replace("<session>", SESSION_MS)
             .replace("<heartbeat>", HEARTBEAT_MS)
-            .replace("<receiver>", receiver);
+            .replace("<receiver>", receiver)
+            .replace("<provider>", provider);
         let config_file = dir.join(DEFAULT_FILE);
         std::fs::write(&config_file, text)?;
         let config = Config::load(&config_file)?;

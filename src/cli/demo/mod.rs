@@ -2,12 +2,15 @@
 //! their receivers say what happened.
 
 mod broker;
+mod cases;
 mod child;
 mod instance;
 mod keep;
 mod plain;
+mod provider;
 mod receiver;
 mod score;
+mod socket;
 
 use std::{
     collections::BTreeSet,
@@ -39,7 +42,7 @@ const PATIENCE: Duration = Duration::from_secs(120);
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// Leave it running until Ctrl-C, and print commands to try on it
+    /// Leave it running until Ctrl-C, with cases to resolve in the console
     #[arg(long)]
     keep: bool,
     /// Be the demo's plain consumer
@@ -66,8 +69,13 @@ pub async fn run(args: Args) -> Result<(), Failure> {
     };
     demo.report(&held)?;
     if !args.keep {
-        return say("\n`oncebox demo --keep` leaves it running, so that you can settle the held calls.");
+        return say("\n`oncebox demo --keep` leaves it running, with cases to resolve in the console.");
     }
+    tokio::select! {
+        added = demo.add_cases(held.len()) => added?,
+        () = signalled() => return Ok(()),
+    }
+    keep::print_console(&demo.instance, &demo.provider)?;
     keep::print_commands(&demo.instance, &demo.oncebox.receiver.url, demo.sent_key(&held))?;
     signalled().await;
     Ok(())
@@ -80,7 +88,9 @@ struct Demo {
     instance: Instance,
     rows: Vec<Row>,
     records: usize,
-    _broker: Broker,
+    /// The URL of the other side of `--keep`'s cases.
+    provider: String,
+    broker: Broker,
 }
 
 /// A consumer, and a receiver that only it calls.
@@ -94,7 +104,7 @@ impl Demo {
         say("Each paid order needs one charge and one email. Oncebox and a plain\n\
              at-least-once consumer get the same records and the same faults.\n")?;
         let broker = Broker::start()?;
-        let rows: Vec<Row> = (1..=ROWS).map(Row::new).collect();
+        let rows: Vec<Row> = (1..=ROWS).map(Row::paid).collect();
         let records = broker.publish(rows[..RESENT.end].iter().chain(&rows[RESENT.start..])).await?;
         say(&format!(
             "1. {ROWS} outbox rows reach an embedded broker as {records} records: {} are sent\n   \
@@ -104,7 +114,8 @@ impl Demo {
 
         let (ours, theirs) =
             (Receiver::start(KILL_AFTER_REQUESTS).await?, Receiver::start(KILL_AFTER_REQUESTS).await?);
-        let instance = Instance::configure(dir, &broker.address(), &ours.url)?;
+        let provider = provider::start().await?;
+        let instance = Instance::configure(dir, &broker.address(), &ours.url, &provider)?;
         let plain =
             Child::start("plain", &["demo", "--plain-consumer", &broker.address(), &theirs.url], dir)?;
         let oncebox = Child::start("oncebox", &["run"], dir)?;
@@ -118,7 +129,8 @@ impl Demo {
             instance,
             rows,
             records,
-            _broker: broker,
+            provider,
+            broker,
         })
     }
 
@@ -133,6 +145,13 @@ impl Demo {
         )?;
         say("4. Both finish. The receivers counted:\n")?;
         instance.held().await
+    }
+
+    async fn add_cases(&mut self, held_before: usize) -> Result<(), Failure> {
+        self.broker.publish(cases::rows().iter()).await?;
+        let are_held =
+            async |_| self.instance.held().await.is_ok_and(|held| held.len() >= held_before + cases::HOLDS);
+        wait(&mut self.oncebox.consumer, "hold the cases", are_held).await
     }
 
     fn report(&self, held: &[Held]) -> Result<(), Failure> {

@@ -18,6 +18,19 @@ targets:
     type: http
     url: <receiver>
     concurrency: 4
+    owner: support
+  # These two, and the last three workflows, serve the cases that `--keep` adds.
+  cards:
+    type: http
+    url: <provider>
+    timeout: 5s
+    owner: payments
+    runbook: <provider>/
+  carrier:
+    type: http
+    url: <provider>
+    owner: logistics
+    runbook: <provider>/
 workflows:
   charge:
     match: { type: OrderPaid }
@@ -27,3 +40,20 @@ workflows:
     match: { type: OrderPaid }
     steps:
       - { name: email, target: mail, request: { path: /emails } }
+  card-payment:
+    match: { type: CardPresented }
+    correctable: [currency]
+    steps:
+      - name: charge
+        target: cards
+        request: { path: /charges }
+        outputs: { charge_id: response.json.id }
+  refund:
+    match: { type: RefundAsked }
+    steps:
+      - { name: refund, target: cards, approval: true, request: { path: /refunds } }
+  shipping:
+    match: { type: ParcelPacked }
+    pause_after: never
+    steps:
+      - { name: label, target: carrier, request: { path: /labels } }

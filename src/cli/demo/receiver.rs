@@ -4,22 +4,20 @@
 use std::{
     collections::{BTreeMap, HashSet},
     io,
-    net::{Ipv4Addr, Shutdown, TcpStream},
-    os::fd::AsFd,
     sync::Arc,
 };
 
 use axum::{
     Json, Router,
-    extract::{ConnectInfo, State, connect_info::Connected},
+    extract::{ConnectInfo, State},
     http::{HeaderMap, HeaderValue, StatusCode},
     routing::{get, post},
-    serve::IncomingStream,
 };
 use parking_lot::Mutex;
 use serde::Deserialize;
 use serde_json::{Value, json};
-use tokio::net::TcpListener;
+
+use super::socket::{Socket, serve};
 
 /// The first request for one order in this many takes effect and gets no reply.
 pub const DROP_ONE_IN: usize = 200;
@@ -69,8 +67,6 @@ pub struct Receiver {
 
 impl Receiver {
     pub async fn start(stall_after: usize) -> io::Result<Self> {
-        let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await?;
-        let url = format!("http://{}", listener.local_addr()?);
         let world =
             Arc::new(Mutex::new(World { logs: Logs::default(), stall_after: Some(stall_after), stalled: 0 }));
         let routes = Router::new()
@@ -78,10 +74,7 @@ impl Receiver {
             .route("/emails", post(email))
             .route("/counts", get(counts))
             .with_state(world.clone());
-        tokio::spawn(
-            axum::serve(listener, routes.into_make_service_with_connect_info::<Socket>()).into_future(),
-        );
-        Ok(Self { url, world })
+        Ok(Self { url: serve(routes).await?, world })
     }
 
     pub fn logs(&self) -> Logs {
@@ -144,22 +137,4 @@ async fn counts(State(world): Shared) -> Json<Value> {
     let of = |log: &Log| json!({ "requests": log.requests, "effects": log.effects() });
     let Logs { charges, emails } = &world.lock().logs;
     Json(json!({ "charges": of(charges), "emails": of(emails) }))
-}
-
-/// A second handle on a request's connection. A handler has no other way to close it unanswered.
-#[derive(Clone)]
-struct Socket(Arc<io::Result<TcpStream>>);
-
-impl Socket {
-    fn hang_up(&self) {
-        if let Ok(stream) = &*self.0 {
-            stream.shutdown(Shutdown::Both).ok();
-        }
-    }
-}
-
-impl Connected<IncomingStream<'_, TcpListener>> for Socket {
-    fn connect_info(incoming: IncomingStream<'_, TcpListener>) -> Self {
-        Self(Arc::new(incoming.io().as_fd().try_clone_to_owned().map(TcpStream::from)))
-    }
 }
