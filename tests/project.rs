@@ -31,7 +31,8 @@ fn files_under(dir: &Path) -> Vec<PathBuf> {
 /// Each file's path and text, without its tests.
 fn sources(folder: &str) -> Vec<(String, String)> {
     let root = Path::new(env!("CARGO_MANIFEST_DIR"));
-    let files = files_under(&root.join(folder)).into_iter().map(|path| {
+    let is_text = |path: &PathBuf| path.extension().is_none_or(|ending| ending != "png");
+    let files = files_under(&root.join(folder)).into_iter().filter(is_text).map(|path| {
         let text = std::fs::read_to_string(&path).unwrap();
         let product = text.split("#[cfg(test)]\nmod tests {").next().unwrap().to_owned();
         (path.strip_prefix(root).unwrap().display().to_string(), product)
