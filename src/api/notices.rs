@@ -72,7 +72,7 @@ impl Notifier {
         let survey = Arc::new(survey);
         for (place, channel) in channels.iter().enumerate() {
             let courier = self.couriers.entry(channel.name.clone());
-            let courier = courier.or_default();
+            let courier = courier.or_insert_with(|| Mutex::new(Courier::new(node, channel)).into());
             if sends && let Ok(mut courier) = courier.clone().try_lock_owned() {
                 let (node, config, survey) = (node.clone(), config.clone(), survey.clone());
                 tokio::spawn(async move { courier.tell(&node, config, place, &survey, is_last).await });

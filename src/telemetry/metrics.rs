@@ -43,6 +43,7 @@ pub struct Metrics {
     pub webhooks: IntCounterVec,
     pub inbound: IntCounterVec,
     pub reloads: IntCounterVec,
+    pub notices: IntCounterVec,
 }
 
 /// How a webhook's delivery ended, for its answer and its count.
@@ -152,6 +153,7 @@ impl Default for Metrics {
                 counters("oncebox_reloads_total", "Times that the config was read again.", &["result"]),
                 &["applied", "refused"],
             ),
+            notices: counters("oncebox_notices_total", "Tries at sending a notice.", &["channel", "result"]),
             registry,
         }
     }

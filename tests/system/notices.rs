@@ -148,11 +148,13 @@ fn a_channel_that_is_down_is_tried_again_and_holds_up_nothing() {
     bench.submit(1);
     bench.oncebox.wait_for_counts(&[("/operations/succeeded", 1)]);
     bench.channel.release();
-    wait_for_messages(&bench.channel, 1);
+    let metric =
+        |result| bench.oncebox.metric("oncebox_notices_total", &[("channel", "pager"), ("result", result)]);
+    wait_until("the notice", || metric("sent") == Some(1.0));
     let log = bench.channel.log();
     let ids: Vec<_> =
         log.iter().map(|it| serde_json::from_str::<Value>(&it.body).unwrap()["id"].take()).collect();
-    assert_eq!((log.len(), &ids[0]), (2, &ids[1]));
+    assert_eq!((log.len(), &ids[0], metric("failed")), (2, &ids[1], Some(1.0)));
     assert!((log[1].arrived - log[0].arrived).as_secs() >= 2);
     assert_eq!(verified(&other.log()), [[true, false, false]]);
     assert!(bench.oncebox.log().contains("NOTICE_FAILED") && !bench.oncebox.log().contains("s3cret"));

@@ -7,7 +7,7 @@ use std::{
 
 use super::{message::Message, slack};
 use crate::{
-    config::{Cadence, Config},
+    config::{Cadence, Channel, Config},
     engine::notices::Listener,
     model::{Contract, OperationKey, Reply, Verdict},
     runtime::{Node, blocking, desk::Survey},
@@ -18,7 +18,6 @@ const FIRST_BACKOFF: Duration = Duration::from_secs(1);
 const LONGEST_BACKOFF: Duration = Duration::from_secs(300);
 const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(3600);
 
-#[derive(Default)]
 pub struct Courier {
     listener: Listener,
     /// The latest backoff, and when it ends.
@@ -26,6 +25,13 @@ pub struct Courier {
 }
 
 impl Courier {
+    pub fn new(node: &Node, channel: &Channel) -> Self {
+        for result in ["sent", "failed"] {
+            node.metrics.notices.with_label_values(&[channel.name.as_str(), result]);
+        }
+        Self { listener: Listener::default(), backoff: None }
+    }
+
     /// Sends what is due to the channel at `place`. Before an exit, news does not wait.
     pub async fn tell(
         &mut self,
@@ -62,6 +68,7 @@ impl Courier {
                 "NOTICE_FAILED: the channel did not take a notice. Effects go on, and it is tried again in {wait:?}."
             );
         }
+        node.metrics.notices.with_label_values(&[channel, if is_sent { "sent" } else { "failed" }]).inc();
     }
 }
 
