@@ -1,4 +1,7 @@
-use std::time::{Duration, Instant};
+use std::{
+    io::{Write, pipe},
+    time::{Duration, Instant},
+};
 
 use super::*;
 
@@ -188,8 +191,16 @@ fn either_instance_sums_pages_and_searches_for_both() {
 fn a_hundred_thousand_held_operations_are_paged_summed_and_searched() {
     const HELD: u64 = 100_000;
     let receiver = receiver();
-    let mut oncebox = after(&receiver, approvals(), events(0..HELD, HELD));
-    start(&mut oncebox);
+    let mut oncebox = Instance::new(config_without_kafka("many", &receiver));
+    oncebox.configure(approvals());
+    oncebox.configure(json!({ "log": { "level": "error" } }));
+    let (reader, mut input) = pipe().unwrap();
+    oncebox.spawn(&["--from", "-"], reader.into());
+    // Two shards, which fill side by side.
+    for (low, high) in events(0..HELD / 2, HELD).zip(events(HELD / 2..HELD, HELD)) {
+        input.write_all((low.line("a") + &high.line("b")).as_bytes()).unwrap();
+    }
+    oncebox.wait_for_counts(&[("/operations/held", HELD)]);
     let timed = |path: &str| timed(&oncebox, path);
     let (seen, mut pages) = pages(&oncebox, "state=held");
     assert!(seen.iter().copied().eq(0..HELD), "{} rows", seen.len());
