@@ -173,11 +173,11 @@ impl Page {
     }
 }
 
-fn cursor_prefix(shard: &ShardId) -> String {
+pub(super) fn cursor_prefix(shard: &ShardId) -> String {
     format!("{},{:06},", shard.topic, shard.partition)
 }
 
-fn cursor(shard: &ShardId, number: u64, place: usize) -> String {
+pub(super) fn cursor(shard: &ShardId, number: u64, place: usize) -> String {
     format!("{}{number:016x},{place:04x}", cursor_prefix(shard))
 }
 

@@ -185,14 +185,6 @@ fn row(shard: &ShardId, handle: &Handle) -> Prospect {
     }
 }
 
-fn prefix(shard: &ShardId) -> String {
-    format!("{},{:06},", shard.topic, shard.partition)
-}
-
-fn cursor(shard: &ShardId, number: u64, place: u16) -> String {
-    format!("{}{number:016x},{place:04x}", prefix(shard))
-}
-
 impl Node {
     /// A command loads a stopped instance's shard for each question, and keeps nothing waiting.
     pub(super) fn most_handles(&self, when_running: usize) -> usize {
