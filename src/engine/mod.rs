@@ -54,6 +54,7 @@ use std::{
 pub use breaker::{Breaker, Observation};
 pub use calls::{Call, Returned};
 use catalog::Catalog;
+pub use chain::follow;
 use dispatch::{Bench, Queue};
 pub use erasure::Subject;
 use foldhash::HashMap;

@@ -14,7 +14,7 @@ use super::{
     narrate::{Narrator, Told},
 };
 use crate::{
-    engine::Replay,
+    engine::follow,
     journal::Bookmark,
     model::{Cursor, Digest, Entry, Fault, Frame, JournalId, ShardId, short_hash},
     runtime::Node,
@@ -52,13 +52,8 @@ impl Reader {
         let frame = Frame::read(bytes)?;
         let previous = self.cursor.as_ref().map(|it| it.link).or(frame.header.previous);
         self.next_offset = offset + 1;
-        // Only its chain counts: with no state, it cannot apply a valid record's entries.
-        let mut chain = Replay { cursor: self.cursor.take(), ..Replay::default() };
-        let followed = chain.read(offset, bytes);
-        self.cursor = chain.cursor;
-        let Some(cursor) = self.cursor.as_ref().filter(|it| it.offset == offset) else {
-            return followed.map(|()| false);
-        };
+        let is_valid = follow(&mut self.cursor, offset, &frame.header, bytes)?;
+        let Some(cursor) = self.cursor.as_ref().filter(|_| is_valid) else { return Ok(false) };
         let entries = frame.entries()?;
         // A base that a crash has cut short is no place to begin.
         if entries.iter().any(|entry| matches!(entry, Entry::BaseEnd)) {
