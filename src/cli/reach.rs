@@ -35,7 +35,7 @@ pub struct Place {
 pub enum Reached {
     Instance(Client, String),
     /// With what could not be brought up to date.
-    Data(Desk, Vec<(Option<ShardId>, Problem)>),
+    Data(Box<Desk>, Vec<(Option<ShardId>, Problem)>),
 }
 
 impl Place {
@@ -79,7 +79,7 @@ impl Place {
             let node = node.clone();
             move || Ok(node.catch_up_offline())
         });
-        Ok(Reached::Data(Desk::new(node)?, behind.await?))
+        Ok(Reached::Data(Box::new(Desk::new(node)?), behind.await?))
     }
 }
 

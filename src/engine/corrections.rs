@@ -69,15 +69,25 @@ impl<S: Store> Engine<S> {
         if operation.has_code(HELD_BY_PERSON) {
             return Ok(Err(refuse("WRONG_ACTION", "a person has held it; release it.")));
         }
-        let is_definite = !is_risky(operation, self.step_of(operation).map(|step| &**step));
-        if operation.state != OperationState::Held || operation.request.is_none() || !is_definite {
+        let today = self.todays_version(operation);
+        let step =
+            today.and_then(|it| self.catalog.workflow(it).ok()?.step_of(operation)).map(|step| &**step);
+        // A step that may not apply, or whose turn has not come, need not render.
+        let must_render = operation.request.is_some()
+            || step.is_some_and(|step| !step.is_conditional())
+                && self.event(slot.event).run_allows(usize::from(slot.operation));
+        let is_open_to_change = operation.state == OperationState::Held && !is_risky(operation, step);
+        let Some(today) = today.filter(|_| is_open_to_change && must_render) else {
             return Ok(Ok(Verb::Retry));
-        }
+        };
         let Ok(event) = self.event_of(slot)? else { return Ok(Ok(Verb::Retry)) };
         let operation = self.operation(slot);
-        let today = self.todays_version(operation).expect("it has had a request");
         let request = or_refuse!(self.render_under(today, slot, &event, operation.key));
-        Ok(Ok(if operation.request == Some(request.digest()) { Verb::Retry } else { Verb::Correct }))
+        Ok(Ok(if operation.request.is_none_or(|sent| sent == request.digest()) {
+            Verb::Retry
+        } else {
+            Verb::Correct
+        }))
     }
 
     pub(super) fn correction(

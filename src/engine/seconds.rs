@@ -61,6 +61,7 @@ impl<S: Store> Engine<S> {
                 ))
             }
             Some((request, wish)) => {
+                let wish = Wish { in_bulk: wish.in_bulk || asked.in_bulk, ..wish };
                 let (actor, reason) = (request.actor.clone(), request.reason.clone());
                 let seconder = Seconder { actor: asked.actor.clone(), reason: asked.reason.clone() };
                 Ok((Resolution { actor, reason, ..asked.clone() }.with(wish), Some(seconder)))

@@ -1,5 +1,6 @@
 //! `replay` and `bulk`: a preview, and then that set and no other.
 
+mod decisions;
 mod group;
 mod guards;
 mod plans;

@@ -38,6 +38,9 @@ pub struct Status {
     pub lag: u64,
     pub shards: Vec<ShardStatus>,
     pub targets: Vec<TargetStatus>,
+    /// The names of those in the config.
+    #[serde(default)]
+    pub workflows: Vec<String>,
     /// On any instance.
     pub paused_workflows: BTreeSet<String>,
     /// What people have paused. It counts in `targets` and `paused_workflows` too.
@@ -181,6 +184,7 @@ impl Node {
             name: config.name.clone(),
             operations: OperationState::ALL.iter().map(|state| (state.name().to_owned(), 0)).collect(),
             targets: targets.collect(),
+            workflows: config.workflows.iter().map(|it| it.name.clone()).collect(),
             refused_reloads: refusal
                 .map(|problem| (self.site.address.clone(), problem))
                 .into_iter()

@@ -33,7 +33,7 @@ fn with_no_shared_token_names_and_limits_hold_through_another_instance() {
         };
         owns(&pair[0]) + owns(&pair[1]) == 5 && pair.iter().all(|it| owns(it) >= 2)
     });
-    let kind = |number: u64| if number % 2 == 0 { "Refund" } else { "OrderPaid" };
+    let kind = |number: u64| if number.is_multiple_of(2) { "Refund" } else { "OrderPaid" };
     scene.produce(
         events(0..16, 16).zip(0..).map(|(record, number)| record.with_header("eventType", kind(number))),
     );

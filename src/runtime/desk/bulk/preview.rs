@@ -10,7 +10,11 @@ use crate::{
     model::{Fault, Operation, OperationState, Problem, ShardId},
     runtime::{
         Mode, Node, blocking,
-        desk::{Answer, Caller, Question, bad_request, list::Names, not_serving},
+        desk::{
+            Answer, Caller, Question, bad_request,
+            list::{Names, cursor, cursor_prefix},
+            not_serving,
+        },
         open::Engine,
     },
 };
@@ -112,14 +116,14 @@ impl BulkPreview {
             if !selection.covers(shard) || cursor(shard, u64::MAX, 0) <= after {
                 return Ok(());
             }
-            let within = after.strip_prefix(&prefix(shard));
+            let within = after.strip_prefix(&cursor_prefix(shard));
             let first = within.and_then(|rest| u64::from_str_radix(rest.get(..16)?, 16).ok()).unwrap_or(0);
             let (names, mut handles) = (Names::of(&view.definitions()?), Vec::new());
             view.each_open_from(first, |event| {
                 for (place, operation) in event.operations.iter().enumerate() {
                     if (selection.state.is_some() || is_meant(action, operation))
                         && selection.admits(&event, place, &names)
-                        && cursor(shard, event.number, place as u16) > after
+                        && cursor(shard, event.number, place) > after
                     {
                         handles.push(Handle::new(shard, &event, place, action));
                     }
@@ -130,7 +134,7 @@ impl BulkPreview {
             Ok(())
         });
         let (mut found, mut room) = (reading.await?, most);
-        found.sort_by_cached_key(|(shard, _)| prefix(shard));
+        found.sort_by_cached_key(|(shard, _)| cursor_prefix(shard));
         for (_, handles) in &mut found {
             handles.truncate(room);
             room -= handles.len();
@@ -180,7 +184,7 @@ fn row(shard: &ShardId, handle: &Handle) -> Prospect {
         key: handle.key.to_string(),
         topic: shard.topic.to_string(),
         partition: shard.partition,
-        cursor: cursor(shard, handle.event, handle.place),
+        cursor: cursor(shard, handle.event, handle.place.into()),
         ..Prospect::default()
     }
 }
