@@ -23,6 +23,7 @@ use super::{
 use crate::{
     model::Problem,
     runtime::desk::{Caller, Fate, Runs, Submission, Submit, bad_request},
+    telemetry::context,
 };
 
 /// Each can hold a whole body in memory.
@@ -117,7 +118,10 @@ async fn take(desk: &Desk, caller: &Caller, headers: &HeaderMap, body: Body) -> 
         let why = "this deployment takes no inbound events. Nothing was changed. Set `inbound: true` in its config.";
         return Err(Problem::new("INBOUND_OFF", why));
     }
-    let question = Submit { events: [event_in(idempotency_key(headers)?, &body)?].into(), with_runs: true };
+    let mut event = event_in(idempotency_key(headers)?, &body)?;
+    let trace = context::parse(|name| Some(headers.get(name)?.to_str().ok()?.to_owned()));
+    event.trace.extend(trace.iter().flat_map(context::headers));
+    let question = Submit { events: [event].into(), with_runs: true };
     let unknown = |why: &str| {
         Problem::new(
             "UNAVAILABLE",
@@ -178,6 +182,7 @@ fn event_in(id: String, body: &Bytes) -> Result<Submission, Problem> {
         _ => serde_json::from_str(json).map_err(|_| malformed("`key` is neither a string nor a number")),
     });
     let payload = payload.map_or(Bytes::from("null"), |json| body.slice_ref(json.get().as_bytes()));
-    let event = Submission { id, kind, key: key.transpose()?, source: "api".to_owned(), payload };
+    let event =
+        Submission { id, kind, key: key.transpose()?, source: "api".to_owned(), payload, trace: Vec::new() };
     event.check().map(|()| event)
 }

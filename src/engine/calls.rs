@@ -10,8 +10,8 @@ use super::{
 };
 use crate::config::Answer;
 use crate::model::{
-    Body, Caution, Entry, Next, OpenClaim, Operation, OperationKey, OperationState, Outcome, Problem, Reply,
-    Request, Slot, Verdict, Whereabouts, excerpt_to_body,
+    Body, Caution, Entry, EventId, Next, OpenClaim, Operation, OperationKey, OperationState, Outcome,
+    Problem, Record, Reply, Request, Slot, Verdict, Whereabouts, excerpt_to_body,
 };
 
 /// A durable claim's permission to send once; or a lookup, which needs no claim.
@@ -32,6 +32,9 @@ pub struct Call {
     /// For a drill, whose stand-ins cannot know what a provider's responses look like: what the
     /// step's expressions are taken to read in the reply.
     pub staged: Option<Box<Answer>>,
+    /// With `record`, for tracing alone.
+    pub event: Option<EventId>,
+    pub record: Option<Record>,
     pub(super) question: Option<Box<Question>>,
     pub(super) slot: Slot,
     pub(super) epoch: u64,
@@ -131,6 +134,8 @@ impl<S: Store> Engine<S> {
             first_ms,
             lane: event.key.unwrap_or(event.number),
             staged: None,
+            event: event.id.clone(),
+            record: self.record_to_trace(slot.event),
             question: None,
             slot,
             epoch: claim.epoch,
@@ -141,6 +146,15 @@ impl<S: Store> Engine<S> {
         self.outbox.next.permits.calls.push(call);
         self.calls_out += 1;
         Ok(())
+    }
+
+    /// Unlike `record_of` it changes nothing and cannot fail, since no call may depend on its trace.
+    pub(super) fn record_to_trace(&self, number: u64) -> Option<Record> {
+        if let Some(bytes) = self.in_hand.get(&number) {
+            return Some(bytes.record.clone());
+        }
+        let Whereabouts::Parked(body) = self.event(number).record else { return None };
+        Record::from_body(&self.body(body).ok()??)
     }
 
     fn record_return(&mut self, returned: Returned) {

@@ -109,6 +109,8 @@ impl<S: Store> Engine<S> {
             first_ms: self.now.wall_ms,
             lane: self.event(slot.event).key.unwrap_or(slot.event),
             staged: None,
+            event: Some(question.event.id.clone()),
+            record: self.record_to_trace(slot.event),
             question: Some(Box::new(question)),
             slot,
             epoch: self.cursor.epoch,

@@ -72,6 +72,20 @@ impl Call {
     pub fn deadline(&self) -> Instant {
         self.deadline
     }
+
+    /// The W3C `traceparent` to continue, if the event is traced. It may differ between attempts.
+    pub fn traceparent(&self) -> Option<&str> {
+        self.header("traceparent")
+    }
+
+    /// The W3C `tracestate` that goes with [`Self::traceparent`].
+    pub fn tracestate(&self) -> Option<&str> {
+        self.header("tracestate")
+    }
+
+    fn header(&self, wanted: &str) -> Option<&str> {
+        self.request.headers.iter().find(|(name, _)| name == wanted).map(|(_, value)| value.as_str())
+    }
 }
 
 /// Leaves out the body, which may hold a secret.

@@ -15,6 +15,8 @@ use crate::{
     kafka::Cluster,
     model::{Fault, OperationState, Pause, Problem, ShardId},
     source::read_file,
+    target::install_tls,
+    telemetry,
 };
 
 const CONNECT: Duration = Duration::from_secs(5);
@@ -70,6 +72,8 @@ impl Instance {
         let address = config.advertise.clone().unwrap_or_else(|| public_url(bound));
         let mode = if cluster.is_some() { Mode::Kafka } else { Mode::File };
         let node = Node::new(Site::new(config, lock, cluster, address).map_err(Fault::into_problem)?, mode)?;
+        install_tls();
+        telemetry::start_export(&node.site.config.name);
         node.start_probes();
         let file_read = match input {
             Input::Kafka if mode == Mode::Kafka => subscribe(&node).map(|()| None)?,
@@ -118,6 +122,7 @@ impl Instance {
         let closed = blocking(move || {
             self.node.group().inspect(|group| group.leave(LEAVE));
             self.node.site.ledger.flush();
+            telemetry::finish_export();
             Ok(())
         });
         closed.await.ok();

@@ -15,8 +15,9 @@ use super::{Brake, Clock, crash};
 use crate::{
     config::{Limits, Target},
     engine::{Call, Gate, Observation, Returned},
-    model::{Contract, Problem, Reply, Verdict},
+    model::{Contract, Problem, Reply, Request, Verdict},
     target::{Client, Sending},
+    telemetry::Tracing,
 };
 
 /// Stands for whoever is not a shard.
@@ -25,6 +26,7 @@ const NO_MEMBER: u64 = u64::MAX;
 pub struct Port {
     pub name: String,
     client: RwLock<Arc<Client>>,
+    tracing: Tracing,
     clock: Clock,
     shared: Mutex<Shared>,
     paused: AtomicBool,
@@ -44,6 +46,7 @@ impl Port {
         Ok(Self {
             name: target.name.clone(),
             client: RwLock::new(Arc::new(Client::new(target, limits)?)),
+            tracing: Tracing::new(target),
             clock,
             shared: Mutex::new(Shared { gate: Gate::new(target), wakers: BTreeMap::new() }),
             paused: false.into(),
@@ -106,17 +109,22 @@ impl Port {
 
     /// The gate hears of a failure here rather than from the shard, which may be waiting for a write
     /// while more calls leave.
-    pub async fn send(&self, call: Call, brakes: &[Arc<Brake>]) -> Returned {
-        let (sent_us, route) = (self.clock.monotonic_us(), &call.route);
-        let is_keyless = route.terms.contract == Contract::None && !call.is_lookup();
+    pub async fn send(&self, mut call: Call, brakes: &[Arc<Brake>]) -> Returned {
+        let sent_us = self.clock.monotonic_us();
+        let is_keyless = call.route.terms.contract == Contract::None && !call.is_lookup();
         if is_keyless && !self.calm.load(Relaxed) && !self.shared.lock().gate.admits() {
             return Returned::unsent(call);
         }
+        let traced = self.tracing.begin(&mut call);
+        let (request, route) = (self.tracing.request(&call, traced.as_deref()), &call.route);
         let reply = if call.is_lookup() {
-            Some(Box::pin(self.client().ask(&call.request)).await)
+            Some(Box::pin(self.client().ask(&request)).await)
         } else {
-            self.attempt(&call).await
+            self.attempt(&call, &request).await
         };
+        if let Some(traced) = traced {
+            self.tracing.end(&call, *traced, reply.as_ref());
+        }
         let Some(reply) = reply else { return Returned::unsent(call) };
         let now_us = self.clock.monotonic_us();
         // A model that answers badly is up. In a pause it would be asked, and billed, without end.
@@ -166,9 +174,9 @@ impl Port {
         }
     }
 
-    async fn attempt(&self, call: &Call) -> Option<Reply> {
+    async fn attempt(&self, call: &Call, request: &Request) -> Option<Reply> {
         let sending = Sending {
-            request: &call.request,
+            request,
             contract: &call.route.terms.contract,
             operation: call.key,
             first_ms: call.first_ms,

@@ -1,10 +1,15 @@
-//! Logs and metrics. One notice makes both its log line and its count, so they cannot disagree.
+//! Logs, metrics and traces. One notice makes both its log line and its count, so they cannot disagree.
 
+pub mod context;
+mod export;
 mod metrics;
+mod spans;
 
 use std::io::IsTerminal;
 
+pub use export::{finish_export, start_export};
 pub use metrics::{Delivery, Gauges, Metrics, TargetMetrics};
+pub use spans::Tracing;
 use tracing_subscriber::EnvFilter;
 
 use crate::{
@@ -42,6 +47,7 @@ pub fn log(shard: &ShardId, notice: &Notice) {
                 %shard,
                 event_id = notice.event.as_ref().map(ToString::to_string),
                 key = %notice.key,
+                trace_id = spans::trace_of(notice.key),
                 verdict = attempt.map(|(verdict, _)| verdict),
                 status = attempt.and_then(|(_, status)| status),
                 cause = notice.detail.as_deref().filter(|_| attempt.is_some()),

@@ -54,6 +54,13 @@ fn submission(endpoint: &str, labels: Option<EventLabels>, payload: &Bytes) -> R
     })?;
     let source = format!("{WEBHOOK_PREFIX}{endpoint}");
     let kind = kind.unwrap_or_else(|| endpoint.to_owned());
-    let event = Submission { id: format!("{source}/{id}"), kind, key, source, payload: payload.clone() };
+    let event = Submission {
+        id: format!("{source}/{id}"),
+        kind,
+        key,
+        source,
+        payload: payload.clone(),
+        trace: Vec::new(),
+    };
     event.check().map(|()| event)
 }

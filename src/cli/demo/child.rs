@@ -26,6 +26,8 @@ impl Child {
         let output = File::options().create(true).append(true).open(&log)?;
         let mut command = Command::new(std::env::current_exe()?);
         command.args(args).current_dir(dir).stdin(Stdio::null()).stdout(output.try_clone()?).stderr(output);
+        // Made-up events do not belong in a real collector.
+        command.env("OTEL_SDK_DISABLED", "true");
         // Ctrl-C then reaches only the demo, which stops things in order.
         command.process_group(0);
         die_with_parent(&mut command);

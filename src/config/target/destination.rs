@@ -63,6 +63,7 @@ impl Destination {
                 probe: None,
             }),
             steward: Default::default(),
+            propagates_trace: false,
             account: None,
         })
     }

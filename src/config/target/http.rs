@@ -14,7 +14,7 @@ use crate::{
     model::{Contract, Request},
 };
 
-pub(super) const KEYS: &[&str] = &["headers", "auth", "sign", "probe"];
+pub(super) const KEYS: &[&str] = &["headers", "auth", "sign", "probe", "propagate_trace"];
 /// The ID, the time and the signatures of Standard Webhooks.
 pub const SIGNATURE_HEADERS: [&str; 3] = ["webhook-id", "webhook-timestamp", "webhook-signature"];
 

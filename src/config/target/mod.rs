@@ -55,6 +55,8 @@ pub struct Target {
     pub retry: Retry,
     pub service: Service,
     pub steward: Steward,
+    /// Whether its calls carry `traceparent`.
+    pub propagates_trace: bool,
     account: Option<String>,
 }
 
@@ -114,7 +116,7 @@ impl Target {
         let (own_keys, timeout) = match kind {
             Kind::Http => (http::KEYS, Duration::from_secs(10)),
             Kind::Smtp => (smtp::KEYS, smtp::TIMEOUT),
-            Kind::Effect => (&[][..], Duration::from_secs(10)),
+            Kind::Effect => (&["propagate_trace"][..], Duration::from_secs(10)),
             Kind::Postgres => (postgres::KEYS, Duration::from_secs(10)),
         };
         let section = field.section(&[KEYS, own_keys].concat())?;
@@ -150,6 +152,9 @@ impl Target {
             retry: read_retry(&section)?,
             service,
             steward: Steward::read(&section)?,
+            propagates_trace: section
+                .optional("propagate_trace", Field::boolean)?
+                .unwrap_or(matches!(kind, Kind::Http | Kind::Effect)),
             account: section.optional("account", Field::text)?,
         };
         section.optional("idempotency", |field| target.read_contract(field))?;

@@ -39,6 +39,9 @@ pub struct Submission {
     #[serde(with = "in_base64")]
     #[schemars(with = "String")]
     pub payload: Bytes,
+    /// `traceparent` and `tracestate`. They become headers, which no digest covers.
+    #[serde(default)]
+    pub trace: Vec<(String, String)>,
 }
 
 /// What became of one event, durably. Its runs are null unless they were asked for.
@@ -194,13 +197,16 @@ impl Submission {
         let created = created_ms.map(time_text);
         let headers = [("id", &self.id), ("eventType", &self.kind), ("source", &self.source)];
         let headers = headers.into_iter().chain(created.iter().map(|time| ("createdAt", time)));
+        let headers = headers.chain(self.trace.iter().map(|(name, value)| (name.as_str(), value)));
         Record {
             topic: shard.topic.clone(),
             partition: shard.partition,
             offset: 0,
             timestamp_ms: created_ms,
             key: self.key.as_deref().map(quoted),
-            headers: headers.map(|(name, value)| (Bytes::from(name), Some(quoted(value)))).collect(),
+            headers: headers
+                .map(|(name, value)| (Bytes::from(name.to_owned()), Some(quoted(value))))
+                .collect(),
             value: Some(self.payload.clone()).filter(|payload| **payload != *b"null"),
         }
     }
