@@ -30,6 +30,7 @@ impl Demo {
         let home = tempfile::Builder::new().prefix("it's a demo ").tempdir().unwrap();
         let mut command = Command::new(env!("CARGO_BIN_EXE_oncebox"));
         command.arg("demo").args(args).current_dir(&home).env("TMPDIR", home.path()).stdout(Stdio::piped());
+        command.env("ONCEBOX_CONFIG", "not-the-demos.yaml");
         let mut demo = Self { process: command.spawn().unwrap(), home, printed: String::new() };
         for line in BufReader::new(demo.process.stdout.as_mut().unwrap()).lines().map(Result::unwrap) {
             demo.printed += &format!("{line}\n");

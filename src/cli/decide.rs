@@ -13,6 +13,7 @@ use crate::{engine::Verb, model::Fields, runtime::desk::Resolve};
 pub struct ResolveArgs {
     /// The operation's key, as `oncebox list` shows it
     key: String,
+    /// What to do. `oncebox show` says which of these fit
     action: Verb,
     /// Why. It is journaled with your name, so keep personal data out of it
     #[arg(long, value_name = "TEXT")]

@@ -7,7 +7,7 @@ use std::{
     process::ExitCode,
 };
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use crate::config::Config;
 
@@ -21,6 +21,7 @@ mod decide;
 mod decode;
 mod demo;
 mod drill;
+mod help;
 mod init;
 mod list;
 mod moving;
@@ -43,6 +44,7 @@ struct Cli {
     command: Command,
 }
 
+/// In the order of `--help`, whose headings are in `help::GROUPS`.
 #[derive(Subcommand)]
 enum Command {
     /// Watch Oncebox beside a plain consumer under faults, with nothing to set up
@@ -51,46 +53,51 @@ enum Command {
     Init(init::Args),
     /// Validate a config, say what each step does after a timeout, and warn of risks
     Check(check::Args),
-    /// Rehearse a config on sample events, under faults, against built-in stand-ins
-    Drill(drill::Args),
     /// Read records and perform their effects
     Run(run::Args),
+
     /// Show what Oncebox reads in each record of a file
     Decode(decode::Args),
-    /// Show counts, shards and targets
+    /// Rehearse a config on sample events, under faults, against built-in stand-ins
+    Drill(drill::Args),
+
+    /// Show counts, pauses, and the state of each shard (source partition) and target
     Status(status::Args),
     /// Sum what waits for a person, by owner, workflow, target, cause and age
     Queue(queue::Args),
-    /// List operations
+    /// List operations, each of which is one step for one event
     List(list::Args),
-    /// Show all that is known of an operation or event
+    /// Show all that is known of an operation or event, and what to do next
     Show(show::Args),
-    /// Decide about a held operation
+    /// Export what happened, and who decided what
+    Audit(audit::Args),
+    /// Compare the outbox table with the receipts, both ways
+    Verify(verify::Args),
+
+    /// Confirm, retry, correct, cancel or otherwise decide about one operation
     Resolve(decide::ResolveArgs),
-    /// Do one action to many operations. Previews first
+    /// Do one action to many operations
     Bulk(bulk::BulkArgs),
-    /// After a config fix, read held records and render rejected operations again. Previews first
+    /// After a config fix, read held records and render rejected operations again
     Replay(bulk::ReplayArgs),
     /// Pause a target, a workflow or a topic
     Pause(pause::Args),
     /// Resume paused shards, targets and workflows
     Resume(pause::Args),
-    /// Export what happened, and who decided what
-    Audit(audit::Args),
-    /// Run one new workflow on past events. Previews first
+
+    /// Run one new workflow on past events
     Backfill(backfill::Args),
-    /// Compare the outbox table with the receipts, both ways
-    Verify(verify::Args),
-    /// Get a stopped shard going again. Previews first
-    Repair(repair::RepairArgs),
-    /// Delete one key's or event's stored bytes. Previews first
-    Erase(repair::EraseArgs),
-    /// Note the event IDs that another consumer has done. Previews first
+    /// Note the event IDs that another consumer has done, so that they are not run
     Import(moving::ImportArgs),
-    /// Follow more partitions, another route or key encoding; move or back up the journal. Previews first
+    /// Follow more partitions, another route or key encoding; move or back up the journal
     Migrate(moving::MigrateArgs),
-    /// Go on from a mirrored cluster or a backup. Previews first
+    /// Get a stopped shard going again
+    Repair(repair::RepairArgs),
+    /// Go on from a mirrored cluster or a backup
     Recover(moving::RecoverArgs),
+    /// Delete one key's or event's stored bytes
+    Erase(repair::EraseArgs),
+
     /// Print the JSON Schema of the config file, for editors
     Schema(config_schema::Args),
     /// Print a completion script for a shell
@@ -102,9 +109,15 @@ type Failure = Box<dyn std::error::Error + Send + Sync>;
 
 #[derive(clap::Args)]
 struct ConfigArg {
-    /// The config file
-    #[arg(short, long = "config", value_name = "FILE", default_value = init::DEFAULT_FILE, global = true)]
+    /// The config file. $ONCEBOX_CONFIG sets the default
+    #[arg(short, long = "config", value_name = "FILE", default_value_os_t = usual_config(), global = true)]
     config: PathBuf,
+}
+
+/// Not clap's `env`, which refuses a variable that is set but empty.
+fn usual_config() -> PathBuf {
+    let named = std::env::var_os("ONCEBOX_CONFIG").filter(|path| !path.is_empty());
+    named.map_or(init::DEFAULT_FILE.into(), PathBuf::from)
 }
 
 impl ConfigArg {
@@ -115,7 +128,8 @@ impl ConfigArg {
 
 /// Runs the `oncebox` command line with this process's arguments.
 pub fn main() -> ExitCode {
-    match dispatch(Cli::parse().command) {
+    let cli = Cli::from_arg_matches(&help::added_to(Cli::command()).get_matches());
+    match dispatch(cli.unwrap_or_else(|error| error.exit()).command) {
         Ok(()) => ExitCode::SUCCESS,
         // `oncebox list | head` is no failure.
         Err(failure)
@@ -158,7 +172,7 @@ fn dispatch(command: Command) -> Result<(), Failure> {
         Command::Audit(args) => block_on(audit::run(args)),
         Command::Verify(args) => block_on(verify::run(args)),
         Command::Schema(args) => config_schema::run(args),
-        Command::Completions(args) => completions::run(args),
+        Command::Completions(args) => completions::run(args, Cli::command()),
         Command::Repair(args) => block_on(repair::repair(args)),
         Command::Erase(args) => block_on(repair::erase(args)),
         Command::Import(args) => block_on(moving::import(args)),

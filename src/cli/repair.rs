@@ -29,11 +29,13 @@ enum Choice {
     AcceptGap,
     /// Move the source position. Known events are not called again (SOURCE_CHANGED)
     Move {
+        /// Where to go on reading
         #[arg(long, value_name = "earliest|latest|OFFSET")]
         to: String,
     },
     /// Say where a topic with no journal starts (START_UNSTATED)
     Start {
+        /// At the oldest record, after the newest, or where that consumer group has got to
         #[arg(long, value_name = "earliest|latest|group:NAME")]
         at: String,
     },
