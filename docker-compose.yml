@@ -104,16 +104,16 @@ services:
       - ./examples/oncebox.yaml:/etc/oncebox/oncebox.yaml:ro
       - oncebox:/var/lib/oncebox
     ports: ["127.0.0.1:8686:8686"]
-    # Longer than the target's timeout, so that calls in flight finish before the kill.
+    read_only: true
+    tmpfs: [/tmp]
+    cap_drop: [ALL]
+    # Longer than the config's drain, so that calls in flight finish before the kill.
     stop_grace_period: 45s
     restart: unless-stopped
     depends_on:
       kafka: { condition: service_healthy }
       receiver: { condition: service_healthy }
       register: { condition: service_completed_successfully }
-    healthcheck:
-      <<: *patience
-      test: [CMD, curl, -fs, "http://127.0.0.1:8686/healthz"]
 
   prometheus:
     image: prom/prometheus:v3.5.0
