@@ -70,7 +70,7 @@ mod tests {
 
     #[test]
     fn a_repeat_or_a_silent_loss_is_not_clean() {
-        let rows = [1, 2, 3].map(Row::new);
+        let rows = [1, 2, 3].map(Row::paid);
         for (story, effects, held, repeated, lost, held_done, clean) in [
             ("each once", vec![(1, 1), (2, 1), (3, 1)], vec![], 0, 0, 0, true),
             ("held, sent or not", vec![(1, 1), (2, 1)], vec![2, 3], 0, 0, 1, true),
