@@ -2,6 +2,7 @@
 
 mod bench;
 mod export;
+mod kinds;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
