@@ -1,8 +1,18 @@
-//! Not built yet.
+//! `oncebox schema`: every key of the config, for editors or for people.
+
+use std::io::{self, Write};
+
+use super::Failure;
+use crate::config::{json_schema, reference_page};
 
 #[derive(clap::Args)]
-pub struct Args {}
+pub struct Args {
+    /// Print the config reference as Markdown instead
+    #[arg(long)]
+    markdown: bool,
+}
 
-pub fn run(_args: Args) -> Result<(), super::Failure> {
-    Err("not built yet".into())
+pub fn run(args: Args) -> Result<(), Failure> {
+    let text = if args.markdown { reference_page() } else { format!("{:#}\n", json_schema()) };
+    Ok(io::stdout().write_all(text.as_bytes())?)
 }

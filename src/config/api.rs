@@ -10,7 +10,7 @@ use super::{
     Secret, Workflow,
     error::{Mistake, suggest},
     field::{Field, Section},
-    headers,
+    headers, keys,
     target::read_url,
 };
 use crate::model::Problem;
@@ -81,7 +81,7 @@ impl Role {
 
 impl Api {
     pub(super) fn read(top: &Section, workflows: Workflows) -> Result<Self, Mistake> {
-        let section = top.section("api", &["token", "tokens", "proxy"])?;
+        let section = top.section("api", &keys::API)?;
         let tokens = section.optional("tokens", |field| {
             field.named_entries()?.iter().map(|it| Token::read(it.key, &it.value, workflows)).collect()
         })?;
@@ -117,7 +117,7 @@ impl Api {
 
 impl Token {
     fn read(name: &str, field: &Field, workflows: Workflows) -> Result<Self, Mistake> {
-        let section = field.section(&["token", "role", "workflows"])?;
+        let section = field.section(&keys::TOKEN)?;
         Ok(Self {
             name: name.to_owned(),
             secret: Secret::read(&section.required("token")?)?,
@@ -146,7 +146,7 @@ impl Grant {
     /// A role alone, or `{ role, workflows }`.
     fn read(field: &Field, workflows: Workflows) -> Result<Self, Mistake> {
         match field.is_map() {
-            true => Self::in_section(&field.section(&["role", "workflows"])?, workflows),
+            true => Self::in_section(&field.section(&keys::GRANT)?, workflows),
             false => Ok(Self { role: read_role(field)?, workflows: None }),
         }
     }
@@ -173,8 +173,7 @@ fn read_role(field: &Field) -> Result<Role, Mistake> {
 
 impl Proxy {
     fn read(field: &Field, workflows: Workflows) -> Result<Self, Mistake> {
-        let section =
-            field.section(&["url", "from", "user_header", "groups_header", "users", "groups", "everyone"])?;
+        let section = field.section(&keys::PROXY)?;
         let header = |field: &Field| headers::name(&field.text()?, field.node.at, field);
         let grants = |field: &Field| -> Result<Vec<_>, Mistake> {
             let entries = field.entries()?;

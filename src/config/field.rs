@@ -10,6 +10,7 @@ use std::{
 use super::{
     environment::{self, Env},
     error::{Mistake, Position, nearest, suggest},
+    keys::Table,
     template::Source,
     units,
     yaml::{Kind, Member, Node},
@@ -37,6 +38,32 @@ pub struct Entry<'a> {
 pub struct Section<'a> {
     field: Field<'a>,
     members: &'a [Member],
+    table: Option<&'static Table>,
+}
+
+/// A section's keys.
+pub trait Keys {
+    fn names(&self) -> Vec<&'static str>;
+
+    fn table(&self) -> Option<&'static Table> {
+        None
+    }
+}
+
+impl Keys for &'static Table {
+    fn names(&self) -> Vec<&'static str> {
+        Table::names(self)
+    }
+
+    fn table(&self) -> Option<&'static Table> {
+        Some(self)
+    }
+}
+
+impl<const N: usize> Keys for &[&'static str; N] {
+    fn names(&self) -> Vec<&'static str> {
+        self.to_vec()
+    }
 }
 
 impl<'a> Field<'a> {
@@ -93,11 +120,15 @@ impl<'a> Field<'a> {
         }
     }
 
-    pub fn section(&self, keys: &[&str]) -> Result<Section<'a>, Mistake> {
-        let members = self.members()?;
+    pub fn section(&self, keys: impl Keys) -> Result<Section<'a>, Mistake> {
+        let section = Section { field: self.clone(), members: self.members()?, table: keys.table() };
+        section.only(&keys.names()).map(|()| section)
+    }
+
+    fn refuse_others(&self, members: &[Member], keys: &[&str]) -> Result<(), Mistake> {
         let Some(Member { key, at, value }) = members.iter().find(|member| !keys.contains(&&*member.key))
         else {
-            return Ok(Section { field: self.clone(), members });
+            return Ok(());
         };
         // In `{ bearer:s3cret }` and `{ s3cret }`, YAML takes the secret for a key with no value.
         let safe_to_quote =
@@ -229,14 +260,36 @@ impl<'a> Section<'a> {
         key: &str,
         read: impl FnOnce(&Field<'a>) -> Result<T, Mistake>,
     ) -> Result<Option<T>, Mistake> {
+        debug_assert!(self.default_of(key).is_none(), "`{key}` has a default, which `value` reads");
         self.get(key).as_ref().map(read).transpose()
     }
 
+    /// What the file states, or else the default in the section's table.
+    pub fn value<T>(
+        &self,
+        key: &str,
+        read: impl FnOnce(&Field<'a>) -> Result<T, Mistake>,
+    ) -> Result<T, Mistake> {
+        let default = || self.field.child(key, self.default_of(key).expect("its table has a default"));
+        read(&self.get(key).unwrap_or_else(default))
+    }
+
+    fn default_of(&self, key: &str) -> Option<&'static Node> {
+        self.table?.default_of(key)
+    }
+
+    /// Refuses all other keys, where one setting rules them out.
+    pub fn only(&self, keys: &[&str]) -> Result<(), Mistake> {
+        self.field.refuse_others(self.members, keys)
+    }
+
     /// An absent section reads as an empty one, so that its defaults are stated once.
-    pub fn section(&self, key: &str, keys: &[&str]) -> Result<Self, Mistake> {
+    pub fn section(&self, key: &str, keys: impl Keys) -> Result<Self, Mistake> {
         match self.get(key) {
             Some(field) => field.section(keys),
-            None => Ok(Self { field: self.field.child(key, self.field.node), members: &[] }),
+            None => {
+                Ok(Self { field: self.field.child(key, self.field.node), members: &[], table: keys.table() })
+            }
         }
     }
 

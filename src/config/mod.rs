@@ -9,6 +9,7 @@ mod field;
 mod headers;
 mod inventory;
 mod kafka;
+mod keys;
 mod mask;
 mod notices;
 mod oversight;
@@ -35,6 +36,7 @@ use std::{
     time::Duration,
 };
 
+pub use self::keys::{json_schema, reference_page};
 #[cfg(fuzzing)]
 pub use self::yaml::text_of;
 pub use self::{

@@ -6,11 +6,9 @@ use super::{
     Destination, Service, Target,
     error::Mistake,
     field::{Entry, Field, Section},
+    keys,
     target::{per_second, read_url},
-    units::{HOUR, MINUTE},
 };
-
-const KEYS: [&str; 7] = ["channels", "console", "wait", "quiet", "ageing", "remind", "advice"];
 
 pub struct Notices {
     pub channels: Vec<Channel>,
@@ -47,19 +45,17 @@ pub struct Adviser {
 
 impl Notices {
     pub(super) fn read(top: &Section, targets: &[Arc<Target>]) -> Result<Self, Mistake> {
-        let section = top.section("notices", &KEYS)?;
-        let ms = |key, usual: Duration| {
-            section.optional(key, Field::duration).map(|stated| stated.unwrap_or(usual).as_millis() as i64)
-        };
+        let section = top.section("notices", &keys::NOTICES)?;
+        let ms = |key| section.value(key, Field::duration).map(|time| time.as_millis() as i64);
         let channels = section.optional("channels", Field::named_entries)?.unwrap_or_default();
         Ok(Self {
             channels: channels.iter().map(Channel::read).collect::<Result<_, _>>()?,
             console: section.optional("console", read_console)?,
             cadence: Cadence {
-                wait_ms: ms("wait", MINUTE / 2)?,
-                quiet_ms: ms("quiet", 15 * MINUTE)?,
-                ageing_ms: ms("ageing", HOUR)?,
-                remind_ms: ms("remind", HOUR)?,
+                wait_ms: ms("wait")?,
+                quiet_ms: ms("quiet")?,
+                ageing_ms: ms("ageing")?,
+                remind_ms: ms("remind")?,
             },
             advice: section.optional("advice", |field| Adviser::read(field, targets))?,
         })
@@ -74,7 +70,7 @@ impl Notices {
 
 impl Channel {
     fn read(entry: &Entry) -> Result<Self, Mistake> {
-        let section = entry.value.section(&["type", "url", "owners", "auth", "sign", "tls"])?;
+        let section = entry.value.section(&keys::CHANNEL)?;
         let is_slack = section.required("type")?.choice(&[("webhook", false), ("slack", true)])?;
         if let Some(odd) = section.get("sign").or(section.get("auth")).filter(|_| is_slack) {
             return Err(odd.mistake("does not go with `type: slack`, whose URL is its only credential."));
@@ -91,15 +87,15 @@ impl Channel {
 
 impl Adviser {
     fn read(field: &Field, targets: &[Arc<Target>]) -> Result<Self, Mistake> {
-        let section = field.section(&["target", "model", "rate"])?;
+        let section = field.section(&keys::ADVICE)?;
         let http = |name: &str| {
             targets.iter().find(|it| it.name == name && matches!(it.service, Service::Http(_))).cloned()
         };
-        let rate = section.optional("rate", |it| it.parsed("a count per time, such as 6/m", per_second))?;
+        let rate = section.value("rate", |it| it.parsed("a count per time, such as 6/m", per_second))?;
         Ok(Self {
             target: section.required("target")?.parsed("the name of a target with `type: http`", http)?,
             model: section.required("model")?.text()?,
-            gap: rate.map_or(MINUTE / 6, |rate| Duration::from_secs_f64(1.0 / rate)),
+            gap: Duration::from_secs_f64(1.0 / rate),
         })
     }
 }

@@ -8,7 +8,7 @@ use super::{
     environment,
     error::Mistake,
     field::{Entry, Field, Section},
-    headers,
+    headers, keys,
     template::{self, Code, Scope, Site, Source},
 };
 use crate::model::{Caution, Reply, Response, Verdict};
@@ -120,13 +120,13 @@ impl Rule {
 }
 
 fn read_rule(field: &Field) -> Result<RuleDefinition, Mistake> {
-    let section = field.section(&["status", "headers", "when", "verdict", "resend", "may_land_later"])?;
+    let section = field.section(&keys::RULE)?;
     let mut verdicts = Verdict::ALL.map(|verdict| (verdict.name(), verdict)).to_vec();
     verdicts.push(("unauthorized", Verdict::Unauthorised));
     let verdict = section.required("verdict")?.choice(&verdicts)?;
     let flag = |key| match section.get(key) {
         Some(flag) if verdict != Verdict::Unknown => Err(flag.mistake("goes only with `verdict: unknown`.")),
-        flag => flag.as_ref().map(Field::boolean).transpose(),
+        _ => section.value(key, Field::boolean),
     };
     let statuses = |field: &Field| field.one_or_more()?.iter().map(read_status).collect();
     let headers = |field: &Field| {
@@ -139,8 +139,8 @@ fn read_rule(field: &Field) -> Result<RuleDefinition, Mistake> {
         headers: section.optional("headers", headers)?.unwrap_or_default(),
         when: section.optional("when", Field::template)?,
         verdict: verdict.name().to_owned(),
-        resend: flag("resend")?.unwrap_or(true),
-        may_land_later: flag("may_land_later")?.unwrap_or(false),
+        resend: flag("resend")?,
+        may_land_later: flag("may_land_later")?,
     };
     if rule.statuses.is_empty() && rule.headers.is_empty() && rule.when.is_none() {
         return Err(field.mistake("would match every response. Give it a `status`, `headers` or `when`."));

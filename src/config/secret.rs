@@ -8,7 +8,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use super::{environment::is_variable_name, error::Mistake, field::Field};
+use super::{environment::is_variable_name, error::Mistake, field::Field, keys};
 use crate::model::Problem;
 
 /// Room for a whole bundle of CA certificates.
@@ -58,7 +58,7 @@ impl Secret {
             field.text()?;
             return Ok(Self::text(&field.path, without_line_end(&field.exact_text()?).to_owned()));
         }
-        let origin = match field.section(&["env", "file"])?.at_most_one(&["env", "file"])? {
+        let origin = match field.section(&keys::SECRET_PLACE)?.at_most_one(&["env", "file"])? {
             Some(("env", name)) => {
                 let value = name.parsed("a variable's name, such as API_TOKEN", |text| {
                     is_variable_name(text).then(|| (field.env)(text))

@@ -1,58 +1,34 @@
 //! The top level of the file, and its small sections.
 
-use std::{
-    net::{Ipv4Addr, SocketAddr},
-    sync::Arc,
-    time::Duration,
-};
+use std::{net::SocketAddr, sync::Arc, time::Duration};
 
 use super::{
     Api, Config, Expired, JournalKind, Kafka, Limits, Log, Mask, Notices, Retention, Target, Webhooks,
     Written,
     error::Mistake,
     field::{Field, Section},
+    keys,
     target::read_url,
-    units::DAY,
     workflow::read_workflows,
 };
 use crate::model::{self, DecodeRules, Shape};
 
-const KEYS: [&str; 18] = [
-    "name",
-    "data_dir",
-    "listen",
-    "advertise",
-    "api",
-    "mask",
-    "notices",
-    "journal",
-    "kafka",
-    "inbound",
-    "decode",
-    "targets",
-    "workflows",
-    "webhooks",
-    "retention",
-    "limits",
-    "drain_timeout",
-    "log",
-];
 const DRAIN_MARGIN: Duration = Duration::from_secs(10);
 
 pub fn read(root: &Field) -> Result<Config, Mistake> {
-    let top = root.section(&KEYS)?;
+    let top = root.section(&keys::TOP)?;
     let name = read_name(&top.required("name")?)?;
     let webhooks = Webhooks::read(&top)?;
     let inbound = read_inbound(&top, &webhooks)?;
     let kafka = top.optional("kafka", |field| Kafka::read(field, inbound))?;
     let targets = read_targets(&top.required("targets")?)?;
-    let limits = top.section("limits", &["record", "json_depth", "response", "parked"])?;
+    let limits = top.section("limits", &keys::LIMITS)?;
     let longest_timeout = targets.iter().map(|target| target.timeout).max().unwrap_or_default();
     let workflows = read_workflows(&top.required("workflows")?, &targets, &webhooks)?;
     Ok(Config {
         name,
-        data_dir: top.optional("data_dir", Field::file_path)?.unwrap_or_else(|| root.beside_config("./data")),
-        listen: top.optional("listen", read_listen)?.unwrap_or((Ipv4Addr::LOCALHOST, 8686).into()),
+        data_dir: top.value("data_dir", Field::file_path)?,
+        listen: top.value("listen", read_listen)?,
         advertise: top.optional("advertise", read_advertise)?,
         api: Api::read(&top, &workflows)?,
         mask: Mask::read(&top)?,
@@ -66,8 +42,8 @@ pub fn read(root: &Field) -> Result<Config, Mistake> {
         webhooks,
         retention: read_retention(&top)?,
         limits: Limits {
-            response_bytes: limits.optional("response", |field| field.size(1))?.unwrap_or(1 << 20) as usize,
-            parked_bytes: limits.optional("parked", |field| field.size(1024))?.unwrap_or(256 << 20),
+            response_bytes: limits.value("response", |field| field.size(1))? as usize,
+            parked_bytes: limits.value("parked", |field| field.size(1024))?,
         },
         drain_timeout: top
             .optional("drain_timeout", Field::duration)?
@@ -142,47 +118,40 @@ fn read_decode(top: &Section, limits: &Section) -> Result<DecodeRules, Mistake> 
         ("message", Shape::Message),
         ("opaque", Shape::Opaque),
     ];
-    let section = top.section("decode", &["shape", "id", "type", "key", "payload", "created_at"])?;
+    let section = top.section("decode", &keys::DECODE)?;
     let place = |key| {
         section.optional(key, |field| {
             model::Field::try_from(field.text()?).map_err(|fault| field.mistake(format!("{fault}.")))
         })
     };
-    let default = DecodeRules::default();
     Ok(DecodeRules {
-        shape: section.optional("shape", |field| field.choice(&shapes))?.unwrap_or(default.shape),
+        shape: section.value("shape", |field| field.choice(&shapes))?,
         id: place("id")?,
         kind: place("type")?,
         key: place("key")?,
         payload: place("payload")?,
         created_at: place("created_at")?,
-        max_record_bytes: limits
-            .optional("record", |field| field.size(1))?
-            .map_or(default.max_record_bytes, |bytes| bytes as usize),
-        max_json_depth: limits
-            .optional("json_depth", |field| field.count(1..=120))?
-            .map_or(default.max_json_depth, |depth| depth as usize),
+        max_record_bytes: limits.value("record", |field| field.size(1))? as usize,
+        max_json_depth: limits.value("json_depth", |field| field.count(1..=120))? as usize,
     })
 }
 
 fn read_retention(top: &Section) -> Result<Retention, Mistake> {
-    let section = top.section("retention", &["window", "bodies", "outbox_purged", "expired"])?;
+    let section = top.section("retention", &keys::RETENTION)?;
     let choices = [("hold", Expired::Hold), ("skip", Expired::Skip)];
     Ok(Retention {
-        window: section.optional("window", Field::duration)?.unwrap_or(30 * DAY),
-        bodies: section.optional("bodies", Field::duration)?.unwrap_or(7 * DAY),
-        outbox_purged: section.optional("outbox_purged", Field::boolean)?.unwrap_or(false),
-        expired: section.optional("expired", |field| field.choice(&choices))?.unwrap_or(Expired::Hold),
+        window: section.value("window", Field::duration)?,
+        bodies: section.value("bodies", Field::duration)?,
+        outbox_purged: section.value("outbox_purged", Field::boolean)?,
+        expired: section.value("expired", |field| field.choice(&choices))?,
     })
 }
 
 fn read_log(top: &Section) -> Result<Log, Mistake> {
-    let section = top.section("log", &["format", "level"])?;
+    let section = top.section("log", &keys::LOG)?;
     let levels = ["error", "warn", "info", "debug", "trace"].map(|level| (level, level));
     Ok(Log {
-        json: section
-            .optional("format", |field| field.choice(&[("text", false), ("json", true)]))?
-            .unwrap_or(false),
-        level: section.optional("level", |field| field.choice(&levels))?.unwrap_or("info").to_owned(),
+        json: section.value("format", |field| field.choice(&[("text", false), ("json", true)]))?,
+        level: section.value("level", |field| field.choice(&levels))?.to_owned(),
     })
 }

@@ -5,6 +5,7 @@ use bytes::Bytes;
 use super::{
     error::Mistake,
     field::Field,
+    keys,
     template::{self, Code, Scope, Site, Source},
 };
 use crate::model::Webhook;
@@ -28,7 +29,7 @@ pub struct EventLabels {
 
 impl WebhookEvents {
     pub(super) fn read(field: &Field, verify: &str) -> Result<Self, Mistake> {
-        let section = field.section(&["id", "type", "key"])?;
+        let section = field.section(&keys::WEBHOOK_EVENTS)?;
         let (usual_id, usual_type) = match verify {
             "standard" => Some((STANDARD_ID, "webhook.json.type")),
             "stripe" => Some(("webhook.json.id", "webhook.json.type")),

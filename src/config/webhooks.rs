@@ -9,24 +9,11 @@ use super::{
     Secret, WebhookEvents,
     error::Mistake,
     field::{Entry, Field, Section},
-    headers,
+    headers, keys,
     settings::read_listen,
-    units::{HOUR, MINUTE},
 };
 use crate::model::Problem;
 
-const KEYS: [&str; 10] = [
-    "verify",
-    "events",
-    "secret",
-    "public_key",
-    "tolerance",
-    "endpoint_id",
-    "header",
-    "prefix",
-    "algorithm",
-    "encoding",
-];
 /// What stands before the point in a P-256 key's SubjectPublicKeyInfo.
 const P256_HEAD: &[u8] =
     b"\x30\x59\x30\x13\x06\x07\x2a\x86\x48\xce\x3d\x02\x01\x06\x08\x2a\x86\x48\xce\x3d\x03\x01\x07\x03\x42\x00";
@@ -80,7 +67,7 @@ pub enum VerifyingKey {
 
 impl Webhooks {
     pub(super) fn read(top: &Section) -> Result<Self, Mistake> {
-        let section = top.section("webhooks", &["listen", "endpoints"])?;
+        let section = top.section("webhooks", &keys::WEBHOOKS)?;
         let entries = section.optional("endpoints", Field::named_entries)?.unwrap_or_default();
         Ok(Self {
             listen: section.optional("listen", read_listen)?,
@@ -96,37 +83,39 @@ impl Webhooks {
 
 impl Endpoint {
     fn read(entry: &Entry) -> Result<Self, Mistake> {
-        let section = entry.value.section(&KEYS)?;
-        let verify = ["standard", "stripe", "github", "sendgrid", "hmac"].map(|word| (word, word));
-        let verify = section.required("verify")?.choice(&verify)?;
-        let (scheme, keys): (_, &[&str]) = match verify {
-            "standard" => (
-                SignatureScheme::Standard { endpoint_id: section.optional("endpoint_id", Field::text)? },
-                &["secret", "tolerance", "endpoint_id"],
-            ),
-            "stripe" => (SignatureScheme::Stripe, &["secret", "tolerance"]),
-            "sendgrid" => (SignatureScheme::SendGrid, &["public_key", "tolerance"]),
-            "github" => (github(), &["secret"]),
-            _ => (read_hmac(&section)?, &["secret", "header", "prefix", "algorithm", "encoding"]),
-        };
+        let any_kind = entry.value.section(&keys::ANY_ENDPOINT)?;
+        let (verify, table) =
+            any_kind.required("verify")?.choice(&keys::ENDPOINTS.map(|kind| (kind.0, kind)))?;
+        let own: Vec<_> = table.own.iter().map(|key| key.name).collect();
         // Ignoring a `tolerance` would promise a check that is not made.
-        if let Some(odd) = KEYS[2..].iter().filter(|key| !keys.contains(key)).find_map(|key| section.get(key))
-        {
-            let keys = keys.join(", ");
-            return Err(odd.mistake(format!("does not go with `verify: {verify}`, which takes: {keys}.")));
+        let mut others = keys::ANY_ENDPOINT.names().into_iter().filter(|key| !table.names().contains(key));
+        if let Some(odd) = others.find_map(|key| any_kind.get(key)) {
+            let own = own.join(", ");
+            return Err(odd.mistake(format!("does not go with `verify: {verify}`, which takes: {own}.")));
         }
-        // SendGrid retries for a day, and does not promise to sign a retry afresh.
-        let usual_tolerance = if verify == "sendgrid" { 25 * HOUR } else { 5 * MINUTE };
+        let section = entry.value.section(table)?;
+        let scheme = match verify {
+            "standard" => {
+                SignatureScheme::Standard { endpoint_id: section.optional("endpoint_id", Field::text)? }
+            }
+            "stripe" => SignatureScheme::Stripe,
+            "sendgrid" => SignatureScheme::SendGrid,
+            "github" => github(),
+            _ => read_hmac(&section)?,
+        };
         Ok(Self {
             name: entry.key.to_owned(),
             scheme,
             secrets: section
-                .required(keys[0])?
+                .required(own[0])?
                 .one_or_more()?
                 .iter()
                 .map(Secret::read)
                 .collect::<Result<_, _>>()?,
-            tolerance: section.optional("tolerance", Field::duration)?.unwrap_or(usual_tolerance),
+            tolerance: match own.contains(&"tolerance") {
+                true => section.value("tolerance", Field::duration)?,
+                false => Duration::ZERO,
+            },
             events: section.optional("events", |field| WebhookEvents::read(field, verify))?,
         })
     }
@@ -202,7 +191,7 @@ fn read_hmac(section: &Section) -> Result<SignatureScheme, Mistake> {
     Ok(SignatureScheme::Hmac {
         header: headers::response_name(&header.text()?, header.node.at, &header)?,
         prefix: section.optional("prefix", Field::exact_text)?.unwrap_or_default(),
-        algorithm: section.optional("algorithm", |it| it.choice(&algorithms))?.unwrap_or(hmac::HMAC_SHA256),
-        encoding: section.optional("encoding", |it| it.choice(&encodings))?.unwrap_or(SignatureEncoding::Hex),
+        algorithm: section.value("algorithm", |it| it.choice(&algorithms))?,
+        encoding: section.value("encoding", |it| it.choice(&encodings))?,
     })
 }

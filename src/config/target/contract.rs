@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use crate::{
-    config::{error::Mistake, field::Field, headers, units::DAY},
+    config::{error::Mistake, field::Field, headers, keys, units::DAY},
     model::Contract,
 };
 
@@ -15,7 +15,7 @@ const EFFECT_KEY: &str = "operation-key";
 /// A program's own effect is always handed the key, so there is only the window to state.
 pub fn read_of_effect(field: &Field) -> Result<Contract, Mistake> {
     if field.is_map() {
-        let window = field.section(&["window"])?.required("window")?.duration()?;
+        let window = field.section(&keys::EFFECT_CONTRACT)?.required("window")?.duration()?;
         return Ok(Contract::Key { header: EFFECT_KEY.to_owned(), window_ms: window.as_millis() as u64 });
     }
     let choices =
@@ -38,15 +38,15 @@ pub fn read(field: &Field) -> Result<Contract, Mistake> {
         ];
         return field.choice(&choices)?.ok_or_else(|| field.mistake("write the map without quotes."));
     }
-    let section = field.section(&["header", "quoted", "field", "table", "window", "on_412"])?;
+    let section = field.section(&keys::CONTRACT)?;
     let window_ms = || Ok(section.required("window")?.duration()?.as_millis() as u64);
     match section.at_most_one(&["header", "field", "table", "on_412"])? {
         Some(("field", name)) => {
-            field.section(&["field", "window"])?;
+            section.only(&["field", "window"])?;
             Ok(Contract::BodyKey { field: name.name()?, window_ms: window_ms()? })
         }
         Some(("table", name)) => {
-            field.section(&["table", "window"])?;
+            section.only(&["table", "window"])?;
             let table =
                 name.parsed("a table's name in lower case, such as audit.oncebox_operations", |text| {
                     (text.split('.').count() <= 2 && text.split('.').all(is_identifier))
@@ -55,16 +55,16 @@ pub fn read(field: &Field) -> Result<Contract, Mistake> {
             Ok(in_table(&table, section.optional("window", Field::duration)?.unwrap_or(KEY_TABLE_WINDOW)))
         }
         Some(("on_412", meaning)) => {
-            field.section(&["on_412"])?;
+            section.only(&["on_412"])?;
             Ok(Contract::Conditional { expects_412: meaning.choice(&[("done", true), ("rejected", false)])? })
         }
         _ => {
             let name = section.required("header")?;
             let header = name.text()?;
             headers::name(&header, name.node.at, &name)?;
-            Ok(match section.optional("quoted", Field::boolean)? {
-                Some(true) => Contract::QuotedKey { header, window_ms: window_ms()? },
-                _ => Contract::Key { header, window_ms: window_ms()? },
+            Ok(match section.value("quoted", Field::boolean)? {
+                true => Contract::QuotedKey { header, window_ms: window_ms()? },
+                false => Contract::Key { header, window_ms: window_ms()? },
             })
         }
     }

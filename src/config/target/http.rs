@@ -9,12 +9,11 @@ use crate::{
         Secret,
         error::Mistake,
         field::{Field, Section},
-        headers,
+        headers, keys,
     },
     model::{Contract, Request},
 };
 
-pub(super) const KEYS: &[&str] = &["headers", "auth", "sign", "probe", "propagate_trace"];
 /// The ID, the time and the signatures of Standard Webhooks.
 pub const SIGNATURE_HEADERS: [&str; 3] = ["webhook-id", "webhook-timestamp", "webhook-signature"];
 
@@ -184,11 +183,10 @@ fn read_url_and_auth(section: &Section) -> Result<(Url, Option<Auth>), Mistake> 
 }
 
 pub(super) fn read_auth(field: &Field) -> Result<Auth, Mistake> {
-    const KINDS: [&str; 4] = ["bearer", "basic", "header", "oauth2"];
-    match field.section(&KINDS)?.at_most_one(&KINDS)? {
+    match field.section(&keys::HTTP_AUTH)?.at_most_one(&keys::HTTP_AUTH.names())? {
         Some(("bearer", token)) => Ok(Auth::Bearer(Secret::read(&token)?)),
         Some(("basic", basic)) => {
-            let basic = basic.section(&["username", "password"])?;
+            let basic = basic.section(&keys::BASIC_AUTH)?;
             Ok(Auth::Basic {
                 username: Secret::read(&basic.required("username")?)?,
                 password: basic.optional("password", Secret::read)?,
@@ -196,7 +194,7 @@ pub(super) fn read_auth(field: &Field) -> Result<Auth, Mistake> {
         }
         Some(("oauth2", oauth2)) => Ok(Auth::OAuth2(read_oauth2(&oauth2)?.into())),
         Some((_, header)) => {
-            let header = header.section(&["name", "value"])?;
+            let header = header.section(&keys::HEADER_AUTH)?;
             let name = header.required("name")?;
             Ok(Auth::Header {
                 name: headers::name(&name.text()?, name.node.at, &name)?,
@@ -208,8 +206,7 @@ pub(super) fn read_auth(field: &Field) -> Result<Auth, Mistake> {
 }
 
 fn read_oauth2(field: &Field) -> Result<OAuth2, Mistake> {
-    let section =
-        field.section(&["token_url", "client_id", "client_secret", "scope", "params", "client_auth"])?;
+    let section = field.section(&keys::OAUTH2)?;
     let url = section.required("token_url")?;
     let token_url = read_url(&url)?;
     if !token_url.username().is_empty() || token_url.password().is_some() {
@@ -232,18 +229,16 @@ fn read_oauth2(field: &Field) -> Result<OAuth2, Mistake> {
         client_id: Secret::read(&section.required("client_id")?)?,
         client_secret: Secret::read(&section.required("client_secret")?)?,
         form,
-        client_auth: section
-            .optional("client_auth", |field| field.choice(&ways))?
-            .unwrap_or(ClientAuth::Basic),
+        client_auth: section.value("client_auth", |field| field.choice(&ways))?,
     })
 }
 
 pub(super) fn read_sign(field: &Field) -> Result<Vec<Secret>, Mistake> {
-    field.section(&["secrets"])?.required("secrets")?.one_or_more()?.iter().map(Secret::read).collect()
+    field.section(&keys::SIGN)?.required("secrets")?.one_or_more()?.iter().map(Secret::read).collect()
 }
 
 fn read_probe(field: &Field) -> Result<Request, Mistake> {
-    let section = field.section(&["method", "path"])?;
+    let section = field.section(&keys::PROBE)?;
     let methods = ["GET", "HEAD", "OPTIONS"].map(|method| (method, method));
     let path = |field: &Field| {
         field.parsed("a path that starts with `/` and is not a template", |path| {
@@ -252,7 +247,7 @@ fn read_probe(field: &Field) -> Result<Request, Mistake> {
     };
     Ok(Request {
         key: String::new(),
-        method: section.optional("method", |field| field.choice(&methods))?.unwrap_or("GET").to_owned(),
+        method: section.value("method", |field| field.choice(&methods))?.to_owned(),
         path: section.optional("path", path)?.unwrap_or_default(),
         headers: Vec::new(),
         body: Default::default(),

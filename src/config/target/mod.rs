@@ -15,30 +15,13 @@ use super::{
     Steward,
     error::Mistake,
     field::{Field, Section},
+    keys,
     rules::Rules,
     template::{self, Code, Scope, Site},
-    units::{self, HOUR, MINUTE},
+    units,
     yaml::Node,
 };
 use crate::model::{Contract, Digest};
-
-const KEYS: &[&str] = &[
-    "type",
-    "preset",
-    "url",
-    "account",
-    "timeout",
-    "concurrency",
-    "rate",
-    "pause_after",
-    "idempotency",
-    "rules",
-    "provider_id",
-    "retry",
-    "tls",
-    "owner",
-    "runbook",
-];
 
 pub struct Target {
     pub name: String,
@@ -106,44 +89,37 @@ impl Target {
         let merged: Node = preset::apply(field)?;
         let field = &field.with_node(&merged);
         let kinds = [
-            ("http", Kind::Http),
-            ("smtp", Kind::Smtp),
-            ("postgres", Kind::Postgres),
-            ("effect", Kind::Effect),
+            ("http", (Kind::Http, &keys::HTTP_TARGET)),
+            ("smtp", (Kind::Smtp, &keys::SMTP_TARGET)),
+            ("postgres", (Kind::Postgres, &keys::POSTGRES_TARGET)),
+            ("effect", (Kind::Effect, &keys::EFFECT_TARGET)),
         ];
-        let any_kind = field.section(&[KEYS, http::KEYS, smtp::KEYS, postgres::KEYS].concat())?;
-        let kind = any_kind.required("type")?.choice(&kinds)?;
-        let (own_keys, timeout) = match kind {
-            Kind::Http => (http::KEYS, Duration::from_secs(10)),
-            Kind::Smtp => (smtp::KEYS, smtp::TIMEOUT),
-            Kind::Effect => (&["propagate_trace"][..], Duration::from_secs(10)),
-            Kind::Postgres => (postgres::KEYS, Duration::from_secs(10)),
-        };
-        let section = field.section(&[KEYS, own_keys].concat())?;
+        let any_kind = field.section(&keys::ANY_TARGET)?;
+        let (kind, table) = any_kind.required("type")?.choice(&kinds)?;
         let is_effect = matches!(kind, Kind::Effect);
-        if let Some(extra) = ["url", "tls"].into_iter().find_map(|key| section.get(key)).filter(|_| is_effect)
+        if let Some(extra) =
+            ["url", "tls"].into_iter().find_map(|key| any_kind.get(key)).filter(|_| is_effect)
         {
             return Err(
                 extra.mistake("does not go with `type: effect`: the program makes its own connections.")
             );
         }
+        let section = field.section(table)?;
         let read_contract = if is_effect { contract::read_of_effect } else { contract::read };
-        let contract = section.optional("idempotency", read_contract)?.unwrap_or_default();
-        let (service, concurrency) = match kind {
-            Kind::Http => (Service::Http(Http::read(&section, &contract)?), 64),
-            Kind::Smtp => (Service::Smtp(Smtp::read(&section)?), 8),
-            Kind::Effect => (Service::Effect, 64),
-            Kind::Postgres => (Service::Postgres(Postgres::read(&section)?), 8),
+        let contract = section.value("idempotency", read_contract)?;
+        let service = match kind {
+            Kind::Http => Service::Http(Http::read(&section, &contract)?),
+            Kind::Smtp => Service::Smtp(Smtp::read(&section)?),
+            Kind::Effect => Service::Effect,
+            Kind::Postgres => Service::Postgres(Postgres::read(&section)?),
         };
         let site = Site { label: field.path.clone(), names: Scope::RESPONSE, steps: &[], env: field.env };
         let provider_id =
             |field: &Field| template::compile_expression(&field.template()?, &site.child("provider_id"));
         let target = Self {
             name: name.to_owned(),
-            timeout: section.optional("timeout", Field::duration)?.unwrap_or(timeout),
-            concurrency: section
-                .optional("concurrency", |field| field.count(1..=10_000))?
-                .unwrap_or(concurrency) as usize,
+            timeout: section.value("timeout", Field::duration)?,
+            concurrency: section.value("concurrency", |field| field.count(1..=10_000))? as usize,
             rate: section.optional("rate", read_rate)?,
             pause_after: read_pause_after(&section)?,
             contract,
@@ -152,12 +128,11 @@ impl Target {
             retry: read_retry(&section)?,
             service,
             steward: Steward::read(&section)?,
-            propagates_trace: section
-                .optional("propagate_trace", Field::boolean)?
-                .unwrap_or(matches!(kind, Kind::Http | Kind::Effect)),
+            propagates_trace: matches!(kind, Kind::Http | Kind::Effect)
+                && section.value("propagate_trace", Field::boolean)?,
             account: section.optional("account", Field::text)?,
         };
-        section.optional("idempotency", |field| target.read_contract(field))?;
+        section.value("idempotency", |field| target.read_contract(field))?;
         Ok(target)
     }
 
@@ -184,12 +159,13 @@ impl Target {
 
 /// Of a target or a workflow.
 pub(super) fn read_pause_after(section: &Section) -> Result<Option<usize>, Mistake> {
-    let Some(field) = section.get("pause_after") else { return Ok(Some(5)) };
-    field.parsed("a whole number from 1 to 1000, or `never`", |text| {
-        match text.strip_suffix(".0").unwrap_or(text) {
-            word if word.eq_ignore_ascii_case("never") => Some(None),
-            number => number.parse().ok().filter(|count| (1..=1000).contains(count)).map(Some),
-        }
+    section.value("pause_after", |field| {
+        field.parsed("a whole number from 1 to 1000, or `never`", |text| {
+            match text.strip_suffix(".0").unwrap_or(text) {
+                word if word.eq_ignore_ascii_case("never") => Some(None),
+                number => number.parse().ok().filter(|count| (1..=1000).contains(count)).map(Some),
+            }
+        })
     })
 }
 
@@ -206,19 +182,18 @@ pub fn per_second(text: &str) -> Option<f64> {
 }
 
 fn read_retry(target: &Section) -> Result<Retry, Mistake> {
-    let section = target.section("retry", &["attempts", "initial", "max", "deadline"])?;
-    let (initial, max) =
-        (section.optional("initial", Field::duration)?, section.optional("max", Field::duration)?);
+    let section = target.section("retry", &keys::RETRY)?;
+    let (initial, max) = (section.value("initial", Field::duration)?, section.value("max", Field::duration)?);
     // A default gives way to the bound that the user did state.
-    let initial = initial.unwrap_or(Duration::from_millis(200).min(max.unwrap_or(Duration::MAX)));
-    let max = max.unwrap_or(initial.max(30 * MINUTE));
-    if max < initial {
-        return Err(section.required("max")?.mistake("is shorter than `initial`."));
-    }
+    let (initial, max) = match (section.get("initial"), section.get("max")) {
+        (None, _) => (initial.min(max), max),
+        (_, Some(field)) if max < initial => return Err(field.mistake("is shorter than `initial`.")),
+        _ => (initial, max.max(initial)),
+    };
     Ok(Retry {
-        attempts: section.optional("attempts", |field| field.count(1..=10_000))?.unwrap_or(25),
+        attempts: section.value("attempts", |field| field.count(1..=10_000))?,
         initial,
         max,
-        deadline: section.optional("deadline", Field::duration)?.unwrap_or(12 * HOUR),
+        deadline: section.value("deadline", Field::duration)?,
     })
 }

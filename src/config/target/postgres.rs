@@ -8,9 +8,9 @@ use crate::config::{
     Secret,
     error::Mistake,
     field::{Field, Section},
+    keys,
 };
 
-pub(super) const KEYS: &[&str] = &["auth"];
 const DEFAULT_PORT: u16 = 5432;
 
 #[derive(Clone)]
@@ -35,7 +35,7 @@ impl Postgres {
     pub(super) fn read(section: &Section) -> Result<Self, Mistake> {
         let url = section.required("url")?;
         let (mut server, sslmode) = read_url(&url)?;
-        let auth = section.section("auth", &["username", "password"])?;
+        let auth = section.section("auth", &keys::POSTGRES_AUTH)?;
         let secret = |key: &str, is_in_url: bool| match auth.get(key) {
             Some(field) if is_in_url => Err(field.mistake("is in `url` as well. Keep one.")),
             field => field.as_ref().map(Secret::read).transpose(),

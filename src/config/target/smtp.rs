@@ -1,6 +1,6 @@
 //! What only an SMTP target has.
 
-use std::{net::IpAddr, time::Duration};
+use std::net::IpAddr;
 
 use percent_encoding::percent_decode_str;
 use reqwest::Url;
@@ -10,11 +10,8 @@ use crate::config::{
     Secret,
     error::Mistake,
     field::{Field, Section},
+    keys,
 };
-
-pub(super) const KEYS: &[&str] = &["auth", "starttls"];
-/// What RFC 5321 asks a client to wait for the reply to a message.
-pub(super) const TIMEOUT: Duration = Duration::from_secs(600);
 
 #[derive(Clone)]
 pub struct Smtp {
@@ -110,7 +107,7 @@ fn read_userinfo(url: &Url, field: &Field) -> Result<Option<SmtpAuth>, Mistake> 
 }
 
 fn read_auth(field: &Field) -> Result<SmtpAuth, Mistake> {
-    let section = field.section(&["username", "password"])?;
+    let section = field.section(&keys::SMTP_AUTH)?;
     Ok(SmtpAuth {
         username: Secret::read(&section.required("username")?)?,
         password: Secret::read(&section.required("password")?)?,

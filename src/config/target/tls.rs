@@ -4,6 +4,7 @@ use crate::config::{
     FileStamp, Secret,
     error::Mistake,
     field::{Field, Section},
+    keys,
 };
 
 /// Each is PEM.
@@ -23,7 +24,7 @@ impl Tls {
     }
 
     pub(super) fn read(target: &Section) -> Result<Self, Mistake> {
-        let section = target.section("tls", &["ca", "cert", "key"])?;
+        let section = target.section("tls", &keys::TLS)?;
         let identity = match (section.get("cert"), section.get("key")) {
             (None, None) => None,
             _ => Some((read_pem(&section.required("cert")?)?, read_pem(&section.required("key")?)?)),

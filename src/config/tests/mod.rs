@@ -1,4 +1,5 @@
 mod definition;
+mod keys;
 mod loading;
 mod refusals;
 mod rendering;

@@ -17,13 +17,12 @@ use crate::{
     config::{
         error::Mistake,
         field::{Entry, Field},
+        keys,
         template::{Scope, Site, Source, Template, is_json_number},
     },
     model::{Problem, Reply, Request, Response, Verdict},
 };
 
-const KEYS: &[&str] =
-    &["model", "system", "prompt", "schema", "strict", "temperature", "max_tokens", "parameters"];
 const FORMAT: &str = "response_format";
 
 #[derive(Serialize, Deserialize)]
@@ -54,7 +53,7 @@ pub struct AiTemplate {
 
 impl AiDefinition {
     pub fn read(field: &Field) -> Result<Self, Mistake> {
-        let section = field.section(KEYS)?;
+        let section = field.section(&keys::AI)?;
         let number = |key: &str, expected: &str, fits: fn(&str) -> bool| {
             section.optional(key, |field| {
                 field.parsed(expected, |text| (is_json_number(text) && fits(text)).then_some(()))?;
@@ -68,15 +67,14 @@ impl AiDefinition {
         let extra = section.optional("parameters", read_parameters)?.unwrap_or_default();
         let filled = |field: &Field| field.text().and_then(|_| field.template());
         let schema = section.optional("schema", SchemaDefinition::read)?;
-        let strict = |field: &Field| match schema {
-            Some(_) => field.boolean(),
-            None => Err(field.mistake("goes only with a `schema`.")),
-        };
+        if let Some(strict) = section.get("strict").filter(|_| schema.is_none()) {
+            return Err(strict.mistake("goes only with a `schema`."));
+        }
         Ok(Self {
             model: filled(&section.required("model")?)?,
             system: section.optional("system", filled)?,
             prompt: filled(&section.required("prompt")?)?,
-            strict: section.optional("strict", strict)?.unwrap_or(false),
+            strict: section.value("strict", Field::boolean)?,
             schema,
             parameters: temperature.into_iter().chain(max_tokens).chain(extra).collect(),
         })

@@ -8,6 +8,7 @@ use crate::{
         Webhooks,
         error::{Mistake, suggest},
         field::Field,
+        keys,
         template::{self, Code, Scope, Site, Source},
     },
     model::{Details, OperationKey, Webhook},
@@ -42,9 +43,7 @@ pub struct Confirm {
 
 impl ConfirmDefinition {
     pub fn read(field: &Field, webhooks: &Webhooks) -> Result<Self, Mistake> {
-        let keys =
-            ["webhook", "operation", "succeeded", "failed", "deadline", "wait", "provider_id", "outputs"];
-        let section = field.section(&keys)?;
+        let section = field.section(&keys::CONFIRM)?;
         let endpoint = section.required("webhook")?;
         let (webhook, written) = (endpoint.name()?, endpoint.source()?);
         let known: Vec<&str> = webhooks.endpoints.iter().map(|it| it.name.as_str()).collect();
@@ -54,7 +53,7 @@ impl ConfirmDefinition {
         }
         Ok(Self {
             webhook,
-            wait: section.optional("wait", Field::boolean)?.unwrap_or(true),
+            wait: section.value("wait", Field::boolean)?,
             deadline_ms: section.required("deadline")?.duration()?.as_millis() as u64,
             operation: section.required("operation")?.template()?,
             succeeded: section.required("succeeded")?.template()?,

@@ -32,9 +32,9 @@ impl LatenessDefinition {
     pub fn read(workflow: &Section) -> Result<Option<Self>, Mistake> {
         let version = workflow.optional("version", Field::template)?;
         let max_age_ms = workflow.optional("max_age", Field::duration)?.map(|age| age.as_millis() as u64);
-        let skips = workflow.optional("on_late", |field| field.choice(&[("hold", false), ("skip", true)]))?;
+        let skips = workflow.value("on_late", |field| field.choice(&[("hold", false), ("skip", true)]))?;
         match (version.is_some() || max_age_ms.is_some(), workflow.get("on_late")) {
-            (true, _) => Ok(Some(Self { version, max_age_ms, skips: skips.unwrap_or(false) })),
+            (true, _) => Ok(Some(Self { version, max_age_ms, skips })),
             (false, Some(field)) => Err(field.mistake("needs `version` or `max_age` to say what is late.")),
             (false, None) => Ok(None),
         }

@@ -8,7 +8,7 @@ use super::{
     Step,
     definition::{BodyDefinition, RequestDefinition},
     details::{self, Outputs},
-    read::{REQUEST_KEYS, find_target, read_request},
+    read::{find_target, read_request},
     request::RequestTemplate,
     sql::{SqlDefinition, SqlTemplate},
     step::Message,
@@ -18,25 +18,12 @@ use crate::{
         Service, Target,
         error::Mistake,
         field::{Field, Section},
+        keys,
         template::{self, Code, Earlier, Scope, Site, Source},
-        units::{self, MINUTE},
+        units,
     },
     model::{Contract, Details, Event, OperationKey, Problem, Reply, Request, Verdict},
 };
-
-const KEYS: &[&str] = &[
-    "target",
-    "found",
-    "absent",
-    "lag",
-    "provider_id",
-    "outputs",
-    "before_send",
-    "attempts",
-    "initial",
-    "max",
-    "recheck",
-];
 
 #[derive(Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -85,10 +72,8 @@ pub enum Answer {
 
 impl LookupDefinition {
     pub fn read(field: &Field, own: &Arc<Target>, targets: &[Arc<Target>]) -> Result<Self, Mistake> {
-        let (section, target, request, sql) = read_question(field, KEYS, own, targets)?;
-        let milliseconds = |key, default: Duration| {
-            Ok(section.optional(key, Field::duration)?.unwrap_or(default).as_millis() as u64)
-        };
+        let (section, target, request, sql) = read_question(field, &keys::LOOKUP, own, targets)?;
+        let milliseconds = |key| section.value(key, Field::duration).map(|time| time.as_millis() as u64);
         let lag = |field: &Field| {
             field.parsed("a duration with its unit, such as 0s or 60s", |text| {
                 if text == "0" { Some(Duration::ZERO) } else { units::duration(text) }
@@ -100,18 +85,19 @@ impl LookupDefinition {
             matches!(target.service, Service::Effect).then_some(condition)
         };
         let absent = section.optional("absent", Field::template)?.or_else(|| by_status(404));
-        let before_send = section.optional("before_send", Field::boolean)?.unwrap_or(false);
+        let before_send = section.value("before_send", Field::boolean)?;
         if before_send && absent.is_none() {
             return Err(field.mistake("`before_send` needs `absent`, or nothing would ever be sent."));
         }
-        let initial_ms = milliseconds("initial", Duration::from_millis(500))?;
+        let initial_ms = milliseconds("initial")?;
+        let least_max_ms = if section.get("max").is_none() { initial_ms } else { 0 };
         let timing = Timing {
-            lag_ms: section.optional("lag", lag)?.unwrap_or(MINUTE).as_millis() as u64,
+            lag_ms: section.value("lag", lag)?.as_millis() as u64,
             before_send,
-            attempts: section.optional("attempts", |field| field.count(1..=10_000))?.unwrap_or(10),
+            attempts: section.value("attempts", |field| field.count(1..=10_000))?,
             initial_ms,
-            max_ms: milliseconds("max", MINUTE.max(Duration::from_millis(initial_ms)))?,
-            recheck_ms: milliseconds("recheck", 5 * MINUTE)?,
+            max_ms: milliseconds("max")?.max(least_max_ms),
+            recheck_ms: milliseconds("recheck")?,
         };
         Ok(Self {
             target: target.name.clone(),
@@ -131,19 +117,23 @@ impl LookupDefinition {
 
 type Question<'a, 't> = (Section<'a>, &'t Arc<Target>, Option<RequestDefinition>, Option<SqlDefinition>);
 
-/// The read that a lookup or a precondition makes, in a section that has `keys` besides.
+/// The read that a lookup or a precondition makes.
 pub(super) fn read_question<'a, 't>(
     field: &Field<'a>,
-    keys: &[&str],
+    table: &'static keys::Table,
     own: &'t Arc<Target>,
     targets: &'t [Arc<Target>],
 ) -> Result<Question<'a, 't>, Mistake> {
-    let any_kind = field.section(&[keys, REQUEST_KEYS, &["sql"]].concat())?;
-    let target = any_kind.optional("target", |field| find_target(field, targets))?.unwrap_or(own);
-    let (section, request, sql) = match &target.service {
+    let section = field.section(table)?;
+    let only = |message: &[&str]| {
+        let own = table.own.iter().map(|key| key.name);
+        section.only(&own.chain(["target"]).chain(message.iter().copied()).collect::<Vec<_>>())
+    };
+    let target = section.optional("target", |field| find_target(field, targets))?.unwrap_or(own);
+    let (request, sql) = match &target.service {
         Service::Http(http) => {
-            let section = field.section(&[keys, REQUEST_KEYS].concat())?;
-            let mut request = read_request(&section, Some(http), &Contract::None, "GET")?;
+            only(&keys::REQUEST.names())?;
+            let mut request = read_request(&section, Some(http), &Contract::None)?;
             if let Some(method) = section.get("method") {
                 method.choice(&["GET", "HEAD", "POST"].map(|method| (method, ())))?;
             }
@@ -151,17 +141,17 @@ pub(super) fn read_question<'a, 't>(
             if matches!(request.body, BodyDefinition::Payload) {
                 request.body = BodyDefinition::Text(Source { text: String::new(), at: field.node.at });
             }
-            (section, Some(request), None)
+            (Some(request), None)
         }
         Service::Postgres(_) => {
-            let section = field.section(&[keys, &["sql"]].concat())?;
+            only(&["sql"])?;
             let sql = SqlDefinition::read(&section.required("sql")?)?;
-            (section, None, Some(sql))
+            (None, Some(sql))
         }
         Service::Effect => {
-            let section = field.section(&[keys, &["json"]].concat())?;
-            let request = read_request(&section, None, &Contract::None, "POST")?;
-            (section, Some(request), None)
+            only(&["json"])?;
+            let request = read_request(&section, None, &Contract::None)?;
+            (Some(request), None)
         }
         Service::Smtp(_) => {
             return Err(field.mistake("SMTP has no way to ask. Name the provider's HTTP API in `target`."));

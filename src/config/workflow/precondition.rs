@@ -16,6 +16,7 @@ use crate::{
         Target,
         error::Mistake,
         field::Field,
+        keys,
         template::{self, Code, Earlier, Fault, Scope, Site, Source},
     },
     model::{Details, Event, OperationKey, Problem, Reply, Request, Verdict},
@@ -54,10 +55,9 @@ pub struct Precondition {
 
 impl PreconditionDefinition {
     pub fn read(field: &Field, own: &Arc<Target>, targets: &[Arc<Target>]) -> Result<Self, Mistake> {
-        let keys = ["target", "require", "otherwise", "attempts", "valid_for"];
-        let (section, target, request, sql) = read_question(field, &keys, own, targets)?;
+        let (section, target, request, sql) = read_question(field, &keys::PRECONDITION, own, targets)?;
         let choices = [("skip", Otherwise::Skip), ("hold", Otherwise::Hold), ("fail", Otherwise::Fail)];
-        let valid_for = section.optional("valid_for", Field::duration)?.unwrap_or(Duration::from_secs(5));
+        let valid_for = section.value("valid_for", Field::duration)?;
         if let Some(field) = section.get("valid_for").filter(|_| valid_for < Duration::from_secs(1)) {
             return Err(field.mistake("is under 1s, so a yes could run out before every send."));
         }
@@ -66,10 +66,8 @@ impl PreconditionDefinition {
             request,
             sql,
             require: section.required("require")?.template()?,
-            otherwise: section
-                .optional("otherwise", |field| field.choice(&choices))?
-                .unwrap_or(Otherwise::Skip),
-            attempts: section.optional("attempts", |field| field.count(1..=10_000))?.unwrap_or(10),
+            otherwise: section.value("otherwise", |field| field.choice(&choices))?,
+            attempts: section.value("attempts", |field| field.count(1..=10_000))?,
             valid_for_ms: valid_for.as_millis() as u64,
         })
     }

@@ -11,7 +11,7 @@ use crate::{
         Http, Oversight, Target, Webhooks,
         error::{Mistake, suggest},
         field::{Entry, Field, Section},
-        headers,
+        headers, keys,
         target::read_pause_after,
         template::Source,
         yaml::Kind,
@@ -19,7 +19,6 @@ use crate::{
     model::Contract,
 };
 
-pub(super) const REQUEST_KEYS: &[&str] = &["method", "path", "query", "headers", "json", "form", "body"];
 const BODY_KEYS: [&str; 3] = ["json", "form", "body"];
 
 pub fn read_workflows(
@@ -29,22 +28,7 @@ pub fn read_workflows(
 ) -> Result<Vec<Arc<Workflow>>, Mistake> {
     let mut workflows: Vec<Arc<Workflow>> = Vec::new();
     for Entry { key, at, value } in field.named_entries()? {
-        let section = value.section(&[
-            "id",
-            "ordering",
-            "match",
-            "steps",
-            "pause_after",
-            "schema",
-            "identity",
-            "version",
-            "max_age",
-            "on_late",
-            "owner",
-            "runbook",
-            "correctable",
-            "second_person",
-        ])?;
+        let section = value.section(&keys::WORKFLOW)?;
         let definition = read_workflow(key, &section, targets, webhooks)?;
         if let Some(version) = section.get("version").filter(|_| definition.ordering == Ordering::None) {
             return Err(
@@ -77,7 +61,7 @@ fn read_workflow(
     targets: &[Arc<Target>],
     webhooks: &Webhooks,
 ) -> Result<WorkflowDefinition, Mistake> {
-    let filter = section.section("match", &["type", "topic", "when"])?;
+    let filter = section.section("match", &keys::MATCH)?;
     let sources =
         |field: &Field| field.one_or_more()?.iter().map(Field::template).collect::<Result<Vec<_>, _>>();
     Ok(WorkflowDefinition {
@@ -107,11 +91,11 @@ pub(super) fn find_target<'a>(field: &Field, targets: &'a [Arc<Target>]) -> Resu
     })
 }
 
+/// With no `http`, it is for a program's own effect, which has no method to state.
 pub(super) fn read_request(
     section: &Section,
     http: Option<&Http>,
     contract: &Contract,
-    method: &str,
 ) -> Result<RequestDefinition, Mistake> {
     let default = |text: &str| Source { text: text.to_owned(), at: Default::default() };
     let body = match section.at_most_one(&BODY_KEYS)? {
@@ -126,7 +110,7 @@ pub(super) fn read_request(
         Some((_, field)) => BodyDefinition::Text(field.template()?),
     };
     Ok(RequestDefinition {
-        method: section.optional("method", Field::template)?.unwrap_or_else(|| default(method)),
+        method: http.map_or(Ok(default("POST")), |_| section.value("method", Field::template))?,
         path: section.optional("path", Field::template)?.unwrap_or_else(|| default("")),
         query: section.optional("query", fields)?,
         headers: section

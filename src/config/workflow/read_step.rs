@@ -11,7 +11,7 @@ use super::{
     email::EmailDefinition,
     lookup::LookupDefinition,
     precondition::PreconditionDefinition,
-    read::{REQUEST_KEYS, find_target, read_request},
+    read::{find_target, read_request},
     sql::SqlDefinition,
 };
 use crate::{
@@ -19,28 +19,13 @@ use crate::{
         Service, Target, Webhooks,
         error::Mistake,
         field::{Field, Section},
+        keys,
         rules::Rules,
     },
     model::Contract,
 };
 
 const MAX_STEPS: usize = 32;
-/// Of a step and of a compensation alike.
-const CALL_KEYS: &[&str] = &[
-    "target",
-    "key",
-    "request",
-    "email",
-    "sql",
-    "outputs",
-    "idempotency",
-    "rules",
-    "lookup",
-    "confirm",
-    "approval",
-];
-const STEP_KEYS: &[&str] =
-    &["name", "id", "ai", "when", "precondition", "on_reject", "irreversible", "compensate"];
 /// A model's call changes nothing, so there is nothing to find, confirm or undo.
 const NOT_FOR_A_MODEL: [&str; 7] =
     ["outputs", "idempotency", "key", "lookup", "confirm", "compensate", "irreversible"];
@@ -72,13 +57,13 @@ pub fn read_steps(
 }
 
 fn read_step(field: &Field, targets: &[Arc<Target>], webhooks: &Webhooks) -> Result<StepDefinition, Mistake> {
-    let section = field.section(&[STEP_KEYS, CALL_KEYS].concat())?;
+    let section = field.section(&keys::STEP)?;
     let name = section.required("name")?.name()?;
     let id = section.optional("id", Field::name)?.unwrap_or_else(|| name.clone());
     let target = find_target(&section.required("target")?, targets)?;
-    let irreversible = section.optional("irreversible", Field::boolean)?.unwrap_or(false);
+    let irreversible = section.value("irreversible", Field::boolean)?;
     let compensate = |field: &Field| {
-        let section = field.section(CALL_KEYS)?;
+        let section = field.section(&keys::COMPENSATION)?;
         if irreversible {
             return Err(field.mistake("the step is `irreversible`, so it is never undone. Keep one."));
         }
@@ -98,7 +83,7 @@ fn read_step(field: &Field, targets: &[Arc<Target>], webhooks: &Webhooks) -> Res
     let choices = [("hold", OnReject::Hold), ("fail", OnReject::Fail)];
     let call = read_call(field, &section, target, targets, webhooks)?;
     Ok(StepDefinition {
-        on_reject: section.optional("on_reject", |field| field.choice(&choices))?.unwrap_or(OnReject::Hold),
+        on_reject: section.value("on_reject", |field| field.choice(&choices))?,
         when: section.optional("when", Field::template)?,
         precondition: section
             .optional("precondition", |it| PreconditionDefinition::read(it, target, targets))?,
@@ -138,15 +123,15 @@ fn read_call(
         }
         (Service::Http(http), _) => {
             expect("request", "HTTP")?;
-            let read =
-                read_request(&section.section("request", REQUEST_KEYS)?, Some(http), contract, "POST")?;
+            let read = read_request(&section.section("request", &keys::REQUEST)?, Some(http), contract)?;
             check_fit(&read, contract).map_err(|why| field.mistake(why))?;
             request = Some(read);
         }
         (Service::Effect, _) => {
             expect("request", "a program's own effect")?;
-            request =
-                Some(read_request(&section.section("request", &["json", "body"])?, None, contract, "POST")?);
+            let written = section.section("request", &keys::REQUEST)?;
+            written.only(&["json", "body"])?;
+            request = Some(read_request(&written, None, contract)?);
         }
         (Service::Smtp(_), _) => {
             expect("email", "SMTP")?;
@@ -174,7 +159,7 @@ fn read_call(
         ai,
         when: None,
         precondition: None,
-        approval: section.optional("approval", Field::boolean)?.unwrap_or(false),
+        approval: section.value("approval", Field::boolean)?,
         irreversible: false,
         compensate: None,
     })

@@ -3,11 +3,9 @@
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    config::{error::Mistake, field::Field, headers, template::Source},
+    config::{error::Mistake, field::Field, headers, keys, template::Source},
     model::Contract,
 };
-
-const KEYS: &[&str] = &["from", "to", "cc", "bcc", "reply_to", "subject", "text", "html", "headers"];
 
 #[derive(Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -32,7 +30,7 @@ pub struct EmailDefinition {
 
 impl EmailDefinition {
     pub fn read(field: &Field, contract: &Contract) -> Result<Self, Mistake> {
-        let section = field.section(KEYS)?;
+        let section = field.section(&keys::EMAIL)?;
         let list =
             |field: &Field| field.one_or_more()?.iter().map(Field::template).collect::<Result<Vec<_>, _>>();
         if section.get("text").is_none() && section.get("html").is_none() {

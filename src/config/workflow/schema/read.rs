@@ -8,6 +8,7 @@ use crate::config::{
     environment::{self, Part},
     error::{Mistake, Position},
     field::Field,
+    keys,
     workflow::body::plain_literal,
     yaml::{self, Kind, Member, Node},
 };
@@ -15,7 +16,7 @@ use crate::config::{
 pub fn schema(field: &Field) -> Result<Value, Mistake> {
     match &field.node.kind {
         Kind::Map(members) if members.iter().any(|member| member.key == "file") => {
-            from_file(&field.section(&["file"])?.required("file")?)
+            from_file(&field.section(&keys::SCHEMA_FILE)?.required("file")?)
         }
         Kind::Map(_) => to_json(field.node, &|text, at| without_variables(text, at, field)),
         Kind::Scalar { text, .. } if !text.trim_start().starts_with('{') => from_file(field),

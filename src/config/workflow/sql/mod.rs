@@ -11,6 +11,7 @@ use crate::{
         environment::{self, Part},
         error::Mistake,
         field::Field,
+        keys,
         template::{Piece, Scope, Site, Source, Template},
     },
     model::{Event, Problem, Request},
@@ -37,7 +38,7 @@ pub struct SqlTemplate {
 
 impl SqlDefinition {
     pub fn read(field: &Field) -> Result<Self, Mistake> {
-        let section = field.section(&["statement", "params", "expect_rows"])?;
+        let section = field.section(&keys::SQL)?;
         let statement = section.required("statement")?;
         if statement.source()?.contains("{{") {
             return Err(statement.mistake(

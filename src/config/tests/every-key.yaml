@@ -1,0 +1,154 @@
+# Each entry is merged into the first, and is then a whole config. Together they use every key.
+- name: shop
+  targets: { api: { type: http, url: "https://a.example" } }
+  workflows: { w: { steps: [{ name: s, target: api }] } }
+- { data_dir: d, listen: "127.0.0.1:1", advertise: "http://a", mask: [a.b], inbound: true, drain_timeout: 1s }
+- { log: { format: json, level: warn }, limits: { record: 1MiB, json_depth: 9, response: 100, parked: 1 GB } }
+- retention: { window: 1h30m, bodies: 1d, outbox_purged: true, expired: skip }
+- decode: { shape: row, id: a, type: b, key: c, payload: d, created_at: e }
+- journal: local
+  kafka:
+    brokers: [b]
+    topics: [t]
+    start: { group: g }
+    alongside: true
+    properties: { linger.ms: 1 }
+    connect: http://c
+    heartbeats: [h]
+- kafka: { brokers: b, topics: t, start: latest, heartbeats: false }
+- api: { token: { env: TOKEN }, tokens: { ada: { token: { file: f }, role: viewer, workflows: [w] } } }
+- api:
+    proxy:
+      url: https://p
+      from: [10.0.0.1]
+      user_header: u
+      groups_header: g
+      users: { ada: viewer }
+      groups: { ops: { role: operator, workflows: w } }
+      everyone: viewer
+- notices:
+    console: http://c
+    wait: 1s
+    quiet: 1s
+    ageing: 1s
+    remind: 1s
+    advice: { target: api, model: m, rate: 6/m }
+    channels: { c: { type: webhook, url: u, owners: [o], auth: { bearer: b }, sign: { secrets: [s] }, tls: { ca: c } } }
+- webhooks:
+    listen: "[::1]:2"
+    endpoints:
+      a: { verify: standard, secret: [s], tolerance: 1m, endpoint_id: e, events: { id: "1", type: "2", key: "3" } }
+      b: { verify: stripe, secret: s, tolerance: 1m }
+      c: { verify: github, secret: s }
+      d: { verify: sendgrid, public_key: k, tolerance: 1m }
+      e: { verify: hmac, secret: s, header: h, prefix: p, algorithm: sha1, encoding: base64 }
+- targets:
+    api:
+      account: a
+      rate: 190/10s
+      pause_after: 3
+      provider_id: response.json.id
+      owner: o
+      runbook: https://r
+      timeout: 1s
+      concurrency: 2
+      idempotency: { header: k, quoted: true, window: 1d }
+      retry: { attempts: 2, initial: 1s, max: 1m, deadline: 1h }
+      rules:
+        - { status: [409, 5xx], headers: { a: b }, when: "true", verdict: unknown, resend: false, may_land_later: true }
+- targets:
+    api:
+      headers: { a: b }
+      auth: { basic: { username: u, password: p } }
+      tls: { ca: a, cert: { file: b }, key: c }
+      probe: { method: HEAD, path: / }
+      idempotency: { field: f, window: 1d }
+      pause_after: never
+      propagate_trace: false
+- targets: { api: { auth: { header: { name: n, value: v } }, sign: { secrets: s }, idempotency: natural } }
+- targets:
+    api:
+      auth: { oauth2: { token_url: "https://t", client_id: i, client_secret: s, scope: [a], params: { a: b }, client_auth: body } }
+    conditional: { type: http, url: "http://a", idempotency: { on_412: done } }
+- targets: { preset: { preset: ietf, url: "http://a" } }
+- targets:
+    mail:
+      type: smtp
+      url: smtp://m
+      timeout: 1m
+      concurrency: 1
+      idempotency: none
+      auth: { username: u, password: p }
+      starttls: required
+      tls: { ca: c }
+  workflows:
+    w:
+      steps:
+        - name: s
+          target: mail
+          email: { from: a@a.example, to: [b@a.example], cc: c@a.example, bcc: d@a.example, reply_to: e@a.example, subject: s, text: t, html: h, headers: { a: b } }
+- targets:
+    db:
+      type: postgres
+      url: postgres://h/d
+      timeout: 1s
+      concurrency: 1
+      idempotency: { table: t, window: 1d }
+      auth: { username: u, password: p }
+      tls: { ca: c }
+  workflows:
+    w:
+      steps:
+        - name: s
+          target: db
+          sql: { statement: select $1, params: [1], expect_rows: 1 }
+          lookup: { sql: { statement: select 1 }, found: "true" }
+- targets:
+    own: { type: effect, timeout: 1s, concurrency: 1, idempotency: { window: 1d } }
+    other: { type: effect, propagate_trace: false, idempotency: natural }
+- workflows:
+    w:
+      id: i
+      ordering: o
+      match: { type: [t], topic: t, when: "true" }
+      pause_after: 2
+      identity: ["{{ event.key }}"]
+      version: event.payload.v
+      max_age: 1h
+      on_late: skip
+      owner: o
+      runbook: https://r
+      correctable: [a]
+      second_person: [bulk]
+- workflows: { w: { second_person: true, schema: { file: any.json } } }
+- webhooks: { endpoints: { hub: { verify: github, secret: s } } }
+  workflows:
+    w:
+      steps:
+        - name: s
+          id: i
+          target: api
+          when: "true"
+          on_reject: fail
+          irreversible: false
+          key: "{{ event.id }}"
+          outputs: { a: response.status }
+          idempotency: natural
+          rules: { status: 404, verdict: done }
+          approval: true
+          request: { method: PUT, path: /a, query: { a: b }, headers: { a: b }, json: { a: [1] } }
+          compensate: { target: api, request: { form: "{{ event.payload }}", method: "{{ event.type }}" } }
+          confirm: { webhook: hub, operation: "1", succeeded: "true", failed: "false", deadline: 1h, wait: false, provider_id: "1", outputs: { b: "1" } }
+- workflows:
+    w:
+      steps:
+        - name: s
+          target: api
+          precondition: { target: api, method: POST, body: b, require: "true", otherwise: hold, attempts: 1, valid_for: 2s }
+          lookup: { found: "true", absent: "false", lag: 0, provider_id: "1", outputs: { a: "1" }, before_send: true, attempts: 1, initial: 1s, max: 1m, recheck: 1m }
+- workflows:
+    w:
+      steps:
+        - name: s
+          target: api
+          ai: { model: m, system: s, prompt: p, schema: { type: object }, strict: true, temperature: 0.2, max_tokens: 9, parameters: { seed: 1 } }
