@@ -248,6 +248,7 @@ impl Builder<'_> {
                 " Replace the no-break space near here with a plain one.",
             ),
             (near().any(|line| line.trim_start().starts_with("//")), " A comment starts with `#`."),
+            (cause.starts_with("tabs"), " Indent with spaces."),
             (near().any(|line| line.starts_with("```")), " Remove the Markdown fence."),
             (
                 near().any(|line| line.contains("${") || line.contains("{{")),

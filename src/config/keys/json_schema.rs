@@ -59,7 +59,7 @@ impl Writer {
     fn key(&mut self, key: &Key) -> Value {
         let mut schema = json!({ "description": plain(key.about) });
         match key.usual {
-            Is(text) => schema["default"] = serde_json::from_str(text).unwrap_or_else(|_| text.into()),
+            Is(text) => schema["default"] = unquoted(text),
             Said(words) => {
                 schema["description"] = plain(&format!("{} If left out: {words}.", key.about)).into()
             }
@@ -87,7 +87,7 @@ impl Writer {
             }
             // Editors complete from the first. The loader takes the second too.
             Choice(words) => {
-                json!({ "anyOf": [{ "enum": words }, text_like(&words.join("|"), &describe(kind))] })
+                json!({ "anyOf": [{ "enum": words.iter().map(|word| unquoted(word)).collect::<Value>() }, text_like(&words.join("|"), &describe(kind))] })
             }
             Map(table) => self.define(&table.anchor(), |writer| writer.table(table)),
             Variants(key, variants) => {
@@ -123,6 +123,11 @@ impl Writer {
 fn map(others: Value) -> Value {
     let merge = format!("^{MERGE_KEY}$");
     json!({ "type": ["object", "null"], "patternProperties": { merge: {} }, "additionalProperties": others })
+}
+
+/// What YAML makes of it.
+fn unquoted(text: &str) -> Value {
+    serde_json::from_str(text).unwrap_or_else(|_| text.into())
 }
 
 fn has(key: &str) -> Value {

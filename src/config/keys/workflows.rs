@@ -39,7 +39,7 @@ pub static WORKFLOW: Table = table! {
 };
 
 pub static MATCH: Table = table! {
-    "Match", "[Matching](configuration.md#matching) tests the topic, then the type, then `when`.";
+    "Match", "[Matching](configuration.md#workflows) tests the topic, then the type, then `when`.";
     /// The event's type.
     type: OneOrMore(&TEXT) => Said("any");
     /// Names, or patterns starting with `^`.

@@ -172,6 +172,7 @@ fn whole_files() {
         ("name:\u{a0}a\nlisten: b\n".to_owned(), "no-break space"),
         ("{\n// note\n\"name\": 1 }".to_owned(), "starts with `#`"),
         ("```yaml\nname: a\n```".to_owned(), "Markdown fence"),
+        ("log:\n\tlevel: info".to_owned(), "Indent with spaces"),
         ("# nothing\n".to_owned(), "is empty"),
     ] {
         let error = parse(&text).err().expect("refused");
