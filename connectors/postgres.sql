@@ -7,3 +7,4 @@ create table outbox (
     payload       jsonb,                                       -- no default: Debezium would send it in place of NULL
     created_at    timestamptz not null default now()           -- the createdAt header
 );
+create index on outbox (created_at);                           -- for the purge and `oncebox verify`

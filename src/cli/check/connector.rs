@@ -61,10 +61,14 @@ impl<'a> Feeder<'a> {
         Self { connector, topics, router: transform(connector, "EventRouter") }
     }
 
+    fn is_mongo(&self) -> bool {
+        transform(self.connector, "MongoEventRouter").is_some()
+    }
+
     /// The whole key of one of the router's settings. MongoDB's router says `collection` for `table`.
     fn key(&self, option: &str) -> String {
-        let is_mongo = transform(self.connector, "MongoEventRouter").is_some();
-        let option = if is_mongo { option.replacen("table.", "collection.", 1) } else { option.to_owned() };
+        let option =
+            if self.is_mongo() { option.replacen("table.", "collection.", 1) } else { option.to_owned() };
         format!("{}{option}", self.router.as_deref().unwrap_or_default())
     }
 
@@ -139,7 +143,7 @@ impl<'a> Feeder<'a> {
             column(id),
             column(key)
         ));
-        if id.unwrap_or("id") == key.unwrap_or("aggregateid") {
+        if id.unwrap_or(if self.is_mongo() { "_id" } else { "id" }) == key.unwrap_or("aggregateid") {
             report.warn(
                 "CONNECTOR_ID_IS_KEY",
                 &self.label(&self.key("table.field.event.id")),
@@ -230,7 +234,21 @@ impl<'a> Feeder<'a> {
         let is = |value: Option<&str>, word| value.is_some_and(|value| value.eq_ignore_ascii_case(word));
         let in_envelope = self.placed().any(|(_, place)| is(Some(place), "envelope"));
         let is_cloud_event = self.router.is_some() && connector.has("value.converter", "CloudEvents");
+        let skipped = connector.setting("skipped.operations").unwrap_or_default();
+        let on_failure = connector.setting("event.processing.failure.handling.mode");
         let losses = [
+            (
+                skipped.split(',').any(|operation| operation.trim() == "c"),
+                "skipped.operations".to_owned(),
+                "It skips inserts, which are the events.",
+                "Take `c` out of it.",
+            ),
+            (
+                on_failure.is_some() && !is(on_failure, "fail"),
+                "event.processing.failure.handling.mode".to_owned(),
+                "A row that cannot be read from the database's log is dropped, and its effect never happens.",
+                "Set it to `fail`.",
+            ),
             (
                 is(self.option("table.expand.json.payload"), "true"),
                 self.key("table.expand.json.payload"),
@@ -264,14 +282,19 @@ impl<'a> Feeder<'a> {
     fn check_heartbeats(&self, report: &mut Report) {
         let is_on = self.connector.setting("heartbeat.interval.ms").is_some_and(|ms| ms != "0");
         report.state(format!("Its heartbeats are {}.", if is_on { "on" } else { "off" }));
-        if !is_on && self.connector.has("connector.class", "Postgres") {
-            report.warn(
-                "CONNECTOR_NO_HEARTBEAT",
-                &self.label("heartbeat.interval.ms"),
+        let is_of = |database| self.connector.has("connector.class", database);
+        let (why, remedy) = match is_on {
+            false if is_of("Postgres") => (
                 "While the outbox is quiet, its replication slot stands still, and Postgres keeps all WAL since.",
                 "Set it to 10000, and `heartbeat.action.query` too if other databases share the server.",
-            );
-        }
+            ),
+            false if ["MySql", "MariaDb", "MongoDb"].into_iter().any(is_of) => (
+                "While the outbox is quiet, its stored position stands still. Once the binlog or oplog has dropped that, it cannot restart without a snapshot.",
+                "Set it to 10000.",
+            ),
+            _ => return,
+        };
+        report.warn("CONNECTOR_NO_HEARTBEAT", &self.label("heartbeat.interval.ms"), why, remedy);
     }
 }
 
