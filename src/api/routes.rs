@@ -20,7 +20,7 @@ use crate::{
     config::Role,
     runtime::desk::{
         Audit, BulkApply, BulkPreview, Confirm, Erase, List, Pause, Question, Queue, Repair, Resolve, Resume,
-        Search, Show, StatusQuery, Submit, Troubles, backfill::Backfill,
+        Search, Show, StatusQuery, Submit, Troubles, backfill::Backfill, receipts::Receipts,
     },
 };
 
@@ -64,6 +64,7 @@ pub fn table(desk: &Arc<Desk>) -> Vec<Route> {
         question::<Erase>("erase", "/v1/erase", "Delete a key's or an event's stored bytes"),
         question::<Repair>("repair", "/v1/repair", "Get a stopped shard going again"),
         question::<Backfill>("backfill", "/v1/backfill", "Run a new workflow on past records").taking(RECORDS_BYTES),
+        question::<Receipts>("receipts", "/v1/receipts", "A page of one shard's events, for `oncebox verify`"),
         posted("submitEvent", "/v1/events", "Submit an inbound event", post(events::post), openapi::event).needing(submitter),
         read("me", "/v1/me", "The caller's name, role and workflows", get(handlers::me), openapi::me).needing(any_role),
         read("openapi", "/v1/openapi.json", "This document", get(handlers::description), openapi::itself).needing(any_role),

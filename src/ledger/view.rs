@@ -98,6 +98,26 @@ impl View {
         })
     }
 
+    /// Adds whole pages, from this one on, until there are `enough`. Returns the page to go on from.
+    pub fn receipts_from(
+        &self,
+        first: u64,
+        enough: usize,
+        into: &mut Vec<EventState>,
+    ) -> Result<Option<u64>, Fault> {
+        for found in self.db.range(Kind::Page.key(&self.shard, first)..Kind::Page.key(&self.shard, u64::MAX))
+        {
+            let (key, page) = found.map_err(fault)?;
+            if into.len() >= enough {
+                return number_of(&key).map(Some);
+            }
+            for (_, event) in format::page_receipts(format::unseal(&page)?) {
+                into.push(format::decode(event)?);
+            }
+        }
+        Ok(None)
+    }
+
     /// An encoded event's number, which is its first field.
     pub fn number_in(event: &[u8]) -> Option<u64> {
         let mut decoder = minicbor::Decoder::new(event);
@@ -139,9 +159,12 @@ impl View {
     ) -> Result<(), Fault> {
         for found in self.db.scan_prefix(kind.prefix(&self.shard)) {
             let (key, value) = found.map_err(fault)?;
-            let number = key.last_chunk().ok_or_else(|| format::damaged("a key"))?;
-            each(u64::from_be_bytes(*number), format::unseal(&value)?)?;
+            each(number_of(&key)?, format::unseal(&value)?)?;
         }
         Ok(())
     }
+}
+
+fn number_of(key: &[u8]) -> Result<u64, Fault> {
+    key.last_chunk().map(|number| u64::from_be_bytes(*number)).ok_or_else(|| format::damaged("a key"))
 }

@@ -3,7 +3,7 @@
 mod access;
 mod commit;
 pub mod link;
-mod server;
+pub mod server;
 mod statements;
 
 use std::{

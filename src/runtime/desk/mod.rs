@@ -16,6 +16,7 @@ mod lookout;
 pub mod mask;
 mod pause;
 pub mod queue;
+pub mod receipts;
 mod repair;
 pub mod search;
 pub mod show;

@@ -37,6 +37,7 @@ fn each_route_takes_only_its_roles_and_a_refusal_changes_nothing() {
         ("POST /v1/erase", act, &json!({ "key": "1", "apply": true, "reason": "test" })),
         ("POST /v1/repair", act, &json!({})),
         ("POST /v1/backfill", act, &json!({})),
+        ("GET /v1/receipts", act, &none),
         ("POST /v1/events", "submitter operator", &event("OrderPaid", 100)),
         ("GET /v1/me", any, &none),
         ("GET /v1/openapi.json", any, &none),

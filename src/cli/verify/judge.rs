@@ -1,0 +1,215 @@
+//! Says what each row and its receipts mean. It calls nothing missing or forgotten that it cannot show to be so.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    io,
+};
+
+use super::{
+    Scope,
+    known::Known,
+    outbox::Extent,
+    records::Seen,
+    report::{Finding, Outcome, Report},
+    sorter::{Group, Name},
+};
+use crate::{
+    model::{EventId, Standing},
+    runtime::{desk::receipts::KnownEvent, time_text},
+};
+
+pub struct Judge<'a> {
+    scope: &'a Scope<'a>,
+    known: &'a Known,
+    report: &'a mut Report,
+    /// Those that the table feeds.
+    topics: BTreeSet<String>,
+    /// Rows made before it may have been purged. `None` if the table is empty and nobody has said.
+    purged_ms: Option<i64>,
+    is_purge_stated: bool,
+    missing: Missing,
+    topics_with_missing: BTreeSet<String>,
+    /// By topic, whether any row's key has the hash of its receipt's.
+    keys_agree: BTreeMap<String, bool>,
+}
+
+#[derive(Default)]
+pub struct Missing {
+    /// A bit for each row.
+    rows: Vec<u8>,
+    /// The names of the workflows that they need.
+    pub workflows: BTreeSet<String>,
+    /// A topic on which their keys might not go where Debezium's do.
+    pub misplaced: Option<String>,
+}
+
+impl Missing {
+    pub fn has(&self, number: usize) -> bool {
+        self.rows.get(number / 8).is_some_and(|bits| bits >> (number % 8) & 1 == 1)
+    }
+
+    fn add(&mut self, number: usize) {
+        self.rows.resize(self.rows.len().max(number / 8 + 1), 0);
+        self.rows[number / 8] |= 1 << (number % 8);
+    }
+}
+
+impl<'a> Judge<'a> {
+    pub fn new(
+        scope: &'a Scope<'a>,
+        known: &'a Known,
+        extent: &Extent,
+        purged_before_ms: Option<i64>,
+        report: &'a mut Report,
+    ) -> Self {
+        let fed = extent.routed_by.iter().map(|value| scope.route.topic(value));
+        Self {
+            scope,
+            known,
+            report,
+            topics: fed.chain(scope.topics.iter().cloned()).collect(),
+            // A batch can end among rows of one instant.
+            purged_ms: purged_before_ms.or(extent.oldest.map(|time| time.as_millisecond() + 1)),
+            is_purge_stated: purged_before_ms.is_some(),
+            missing: Missing::default(),
+            topics_with_missing: BTreeSet::new(),
+            keys_agree: BTreeMap::new(),
+        }
+    }
+
+    pub fn weigh(&mut self, (topic, id): Name, Group { rows, receipts }: Group) -> io::Result<()> {
+        // A restored database hands out a counter's values again.
+        let is_serial = EventId::new(&topic, &id).is_serial();
+        let is_copy = |row: &Seen, it: &KnownEvent| {
+            let is_same = !differ(&row.digest, &it.digest) || has(it, Standing::Invalid);
+            is_same && !(is_serial && differ(&row.created_ms, &it.created_ms))
+        };
+        for row in &rows {
+            let copies: Vec<_> = receipts.iter().filter(|it| is_copy(row, it)).collect();
+            for copy in copies.iter().filter(|it| it.placement.is_some() && !has(it, Standing::Backfilled)) {
+                *self.keys_agree.entry(topic.clone()).or_default() |= copy.placement == row.placement;
+            }
+            let (outcome, detail) =
+                match !receipts.is_empty() && copies.iter().all(|it| has(it, Standing::Conflict)) {
+                    true if copies.is_empty() => (Outcome::Differs, "this row has not arrived".to_owned()),
+                    true => (Outcome::Differs, "this row has arrived as a conflict".to_owned()),
+                    false => self.of_row(&topic, row, &copies),
+                };
+            self.report.add(Finding::new(outcome, &topic, &id, row.created_ms, detail))?;
+        }
+        // A receipt of a row's own time is that row's, whatever has become of its payload.
+        let is_alone = |it: &KnownEvent| {
+            !rows.iter().any(|row| is_copy(row, it) || !differ(&row.created_ms, &it.created_ms))
+        };
+        let is_in_time = |it: &KnownEvent| match it.created_ms {
+            Some(made_ms) => self.scope.times.contains(&made_ms),
+            None => self.scope.times.contains(&it.changed_ms),
+        };
+        let alone = receipts.iter().filter(|it| !it.operations.is_empty() && is_in_time(it) && is_alone(it));
+        // A later reading of a workflow's run replaces an earlier one.
+        let mut events = BTreeMap::<_, BTreeMap<&str, Vec<&str>>>::new();
+        for receipt in alone {
+            let mut runs = BTreeMap::<_, Vec<_>>::new();
+            receipt
+                .operations
+                .iter()
+                .for_each(|(it, state)| runs.entry(it.as_str()).or_default().push(state.as_str()));
+            events.entry((receipt.created_ms, &receipt.digest)).or_default().extend(runs);
+        }
+        for ((created_ms, _), runs) in events {
+            let runs = runs
+                .iter()
+                .map(|(workflow, states)| format!("{}: {}", self.name_of(workflow), states.join(", ")));
+            let detail = runs.collect::<Vec<_>>().join("; ");
+            self.report.add(Finding::new(
+                self.of_receipt(&topic, created_ms),
+                &topic,
+                &id,
+                created_ms,
+                detail,
+            ))?;
+        }
+        Ok(())
+    }
+
+    fn of_row(&mut self, topic: &str, row: &Seen, copies: &[&KnownEvent]) -> (Outcome, String) {
+        // A backfill runs one workflow, so the others may still be owed.
+        let has_run = |id: &String| copies.iter().any(|it| it.operations.iter().any(|(own, _)| own == id));
+        let owed = row.workflows.iter().flatten().filter(|id| !has_run(id));
+        let owed: Vec<String> = owed.map(|id| self.name_of(id).to_owned()).collect();
+        let horizon_ms = self.known.topics.get(topic).and_then(|it| it.horizon_ms);
+        let outcome = match row.created_ms {
+            _ if copies.iter().any(|it| !has(it, Standing::Backfilled)) => Outcome::Arrived,
+            _ if !copies.is_empty() && owed.is_empty() => Outcome::Arrived,
+            _ if !self.known.unreachable.is_empty() => Outcome::Unreachable,
+            None => Outcome::Undated,
+            Some(made_ms) if horizon_ms.is_some_and(|horizon_ms| made_ms <= horizon_ms) => {
+                Outcome::BeforeHorizon
+            }
+            _ if row.workflows.is_some() && owed.is_empty() => Outcome::NoWorkflow,
+            _ => Outcome::Missing,
+        };
+        let detail = owed.join(", ");
+        if outcome == Outcome::Missing {
+            self.missing.add(row.number);
+            self.missing.workflows.extend(owed);
+            self.topics_with_missing.insert(topic.to_owned());
+        }
+        (outcome, detail)
+    }
+
+    /// For one that has no row.
+    fn of_receipt(&self, topic: &str, created_ms: Option<i64>) -> Outcome {
+        match (created_ms, self.purged_ms) {
+            (Some(made_ms), Some(purged_ms)) if made_ms < purged_ms => Outcome::Purged,
+            (_, None) => Outcome::EmptyTable,
+            _ if self.topics.is_empty() => Outcome::EmptyTable,
+            _ if !self.topics.contains(topic) => Outcome::OtherTable,
+            (None, _) => Outcome::Undated,
+            _ => Outcome::Forgotten,
+        }
+    }
+
+    fn name_of<'b>(&'b self, id: &'b str) -> &'b str {
+        self.scope.config.workflows.iter().find(|it| it.id == id).map_or(id, |it| &it.name)
+    }
+
+    pub fn finish(mut self) -> Missing {
+        let (known, report) = (self.known, &mut *self.report);
+        known.unreachable.iter().for_each(|what| report.unreachable(what));
+        if report.has(Outcome::Missing) && known.is_offline {
+            report.note("No instance is running, so rows that wait in Kafka count as missing.".into());
+        } else if report.has(Outcome::Missing) && known.lag > 0 {
+            report.note(format!(
+                "The lag is {} records, and some of the missing rows may be among them.",
+                known.lag
+            ));
+        }
+        if let Some(purged_ms) = self.purged_ms.filter(|_| report.has(Outcome::Purged)) {
+            let guess = ", the time of the oldest row. A restore can look the same: state the limit with --purged-before";
+            report.note(format!(
+                "A row that was lost and then purged cannot be found. The purge is taken to reach {}{}.",
+                time_text(purged_ms),
+                if self.is_purge_stated { "" } else { guess }
+            ));
+        }
+        let is_misplaced = |name: &&String| {
+            let Some(topic) = known.topics.get(*name).filter(|topic| topic.partitions > 1) else {
+                return false;
+            };
+            let is_simple = matches!(topic.key_encoding.as_deref(), None | Some("plain" | "json"));
+            !self.keys_agree.get(*name).copied().unwrap_or(is_simple)
+        };
+        self.missing.misplaced = self.topics_with_missing.iter().find(is_misplaced).cloned();
+        self.missing
+    }
+}
+
+/// Only if both are known.
+fn differ<T: PartialEq>(one: &Option<T>, other: &Option<T>) -> bool {
+    one.is_some() && other.is_some() && one != other
+}
+
+fn has(event: &KnownEvent, standing: Standing) -> bool {
+    event.standing == standing.name()
+}

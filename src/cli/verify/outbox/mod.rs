@@ -1,0 +1,211 @@
+//! The outbox table, in either database. Sessions are read-only and in UTC.
+
+mod address;
+mod mysql;
+mod postgres;
+mod tls;
+
+use std::{ops::Range, time::Duration};
+
+use jiff::Timestamp;
+
+use self::address::Address;
+use crate::{cli::text::printable, model::Problem};
+
+const CONNECT: Duration = Duration::from_secs(10);
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "The table")]
+pub struct Table {
+    /// Its name as the database spells it, with or without SCHEMA. before it
+    #[arg(long, value_name = "NAME", default_value = "outbox")]
+    table: String,
+    /// The event's ID
+    #[arg(long, value_name = "NAME", default_value = "id")]
+    id_column: String,
+    /// The router's route.by.field
+    #[arg(long, value_name = "NAME", default_value = "aggregatetype")]
+    route_column: String,
+    /// The Kafka key
+    #[arg(long, value_name = "NAME", default_value = "aggregateid")]
+    key_column: String,
+    /// The event's type
+    #[arg(long, value_name = "NAME", default_value = "type")]
+    type_column: String,
+    /// The payload
+    #[arg(long, value_name = "NAME", default_value = "payload")]
+    payload_column: String,
+    /// The creation time. One with no zone is read as UTC, as Debezium reads it
+    #[arg(long, value_name = "NAME", default_value = "created_at")]
+    created_column: String,
+    /// Orders the rows of one instant in --write-missing [default: the ID]
+    #[arg(long, value_name = "NAME")]
+    order_column: Option<String>,
+}
+
+/// A table's names, quoted for one database.
+struct Names {
+    table: String,
+    /// The ID, route, key, type and payload.
+    texts: [String; 5],
+    created: String,
+    order: String,
+}
+
+impl Table {
+    fn quoted(&self, mark: &str) -> Names {
+        let quote = |name: &str| format!("{mark}{}{mark}", name.replace(mark, &mark.repeat(2)));
+        // With the table's alias, so that `order by` cannot take a name for one of the result's.
+        let column = |name: &String| format!("o.{}", quote(name));
+        let texts =
+            [&self.id_column, &self.route_column, &self.key_column, &self.type_column, &self.payload_column];
+        Names {
+            table: self.table.splitn(2, '.').map(quote).collect::<Vec<_>>().join(".") + " o",
+            texts: texts.map(column),
+            created: column(&self.created_column),
+            order: column(self.order_column.as_ref().unwrap_or(&self.id_column)),
+        }
+    }
+}
+
+impl Names {
+    /// Names every column, with the creation time sixth.
+    fn probe(&self) -> String {
+        format!("select {}, {}, {} from {}", self.texts.join(", "), self.created, self.order, self.table)
+    }
+
+    fn rows(&self, columns: &str, [since, until]: [&str; 2]) -> String {
+        let Self { table, created, order, .. } = self;
+        format!(
+            "select {columns} from {table} where {created} >= {since} and {created} < {until} or {created} is null \
+             order by {created}, {order}"
+        )
+    }
+}
+
+pub struct Row {
+    pub id: Option<Vec<u8>>,
+    pub routed_by: String,
+    pub key: Option<Vec<u8>>,
+    pub kind: Option<Vec<u8>>,
+    pub payload: Option<Vec<u8>>,
+    pub created: Option<Timestamp>,
+}
+
+impl Row {
+    fn new([id, routed_by, key, kind, payload]: [Option<Vec<u8>>; 5], created: Option<Timestamp>) -> Self {
+        Self { id, routed_by: text(routed_by), key, kind, payload, created }
+    }
+}
+
+/// Of the whole table.
+#[derive(Default)]
+pub struct Extent {
+    pub routed_by: Vec<String>,
+    pub oldest: Option<Timestamp>,
+}
+
+impl Extent {
+    fn add(&mut self, routed_by: Option<Vec<u8>>, oldest: Option<Timestamp>) {
+        self.routed_by.push(text(routed_by));
+        self.oldest = self.oldest.into_iter().chain(oldest).min();
+    }
+}
+
+fn text(bytes: Option<Vec<u8>>) -> String {
+    String::from_utf8_lossy(&bytes.unwrap_or_default()).into_owned()
+}
+
+enum Database {
+    Postgres(postgres::Postgres),
+    Mysql(mysql::Mysql),
+}
+
+pub struct Outbox {
+    database: Database,
+    address: Address,
+}
+
+/// Why reading has failed.
+enum Stop {
+    /// It may hold the password.
+    Database(String),
+    Own(Problem),
+}
+
+impl<E: std::error::Error> From<E> for Stop {
+    fn from(error: E) -> Self {
+        let chain = std::iter::successors(Some(&error as &dyn std::error::Error), |error| (*error).source());
+        Self::Database(chain.last().map(ToString::to_string).unwrap_or_default())
+    }
+}
+
+const NO_TIME: &str = "the column that --created-column names is not a timestamp";
+
+impl Outbox {
+    /// Also checks the table, so that a wrong name is refused before any work.
+    pub async fn open(url: &str, table: &Table) -> Result<Self, Problem> {
+        let address = Address::parse(url)?;
+        let connecting = async {
+            match address.is_mysql {
+                true => mysql::Mysql::connect(&address, table.quoted("`")).await.map(Database::Mysql),
+                false => {
+                    postgres::Postgres::connect(&address, table.quoted("\"")).await.map(Database::Postgres)
+                }
+            }
+        };
+        let late = |_| Err(Stop::Database(format!("no answer in {CONNECT:?}")));
+        let mut database =
+            tokio::time::timeout(CONNECT, connecting).await.unwrap_or_else(late).map_err(|stop| {
+                address.problem("OUTBOX_UNREACHABLE", stop, "Check --outbox, its password and its `sslmode`.")
+            })?;
+        let checked = match &mut database {
+            Database::Postgres(it) => it.check().await,
+            Database::Mysql(it) => it.check().await,
+        };
+        checked.map_err(|stop| address.unreadable(stop))?;
+        Ok(Self { database, address })
+    }
+
+    /// Those made in these times, oldest first, and those with no time.
+    pub async fn each_row(
+        &mut self,
+        times_ms: &Range<i64>,
+        mut each: impl FnMut(Row) -> Result<(), Problem>,
+    ) -> Result<(), Problem> {
+        let times = [times_ms.start, times_ms.end]
+            .map(|ms| Timestamp::from_millisecond(ms).unwrap_or(Timestamp::MAX));
+        let each = |row| each(row).map_err(Stop::Own);
+        let read = match &mut self.database {
+            Database::Postgres(it) => it.each_row(times, each).await,
+            Database::Mysql(it) => it.each_row(times, each).await,
+        };
+        read.map_err(|stop| self.address.unreadable(stop))
+    }
+
+    pub async fn extent(&mut self) -> Result<Extent, Problem> {
+        let read = match &mut self.database {
+            Database::Postgres(it) => it.extent().await,
+            Database::Mysql(it) => it.extent().await,
+        };
+        read.map_err(|stop| self.address.unreadable(stop))
+    }
+}
+
+impl Address {
+    fn unreadable(&self, stop: Stop) -> Problem {
+        let remedy = "Check --table and the column flags, and that the user may select from the table.";
+        self.problem("OUTBOX_UNREADABLE", stop, remedy)
+    }
+
+    fn problem(&self, code: &str, stop: Stop, remedy: &str) -> Problem {
+        match stop {
+            Stop::Own(problem) => problem,
+            Stop::Database(why) => {
+                let why = self.password.iter().fold(why, |why, password| why.replace(password, "***"));
+                let (host, port, why) = (&self.host, self.port, printable(&why.replace('\n', " ")));
+                Problem::new(code, format!("{host}:{port}: {why}. Nothing was changed. {remedy}"))
+            }
+        }
+    }
+}
