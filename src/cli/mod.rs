@@ -21,6 +21,7 @@ mod decide;
 mod decode;
 mod demo;
 mod drill;
+mod dry_run;
 mod help;
 mod init;
 mod list;

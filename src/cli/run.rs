@@ -9,7 +9,7 @@ use std::{
 
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
-use super::{ConfigArg, Failure, open_input};
+use super::{ConfigArg, Failure, dry_run, open_input};
 use crate::{
     api,
     runtime::{Input, Instance, Node, desk::Status},
@@ -28,16 +28,24 @@ pub struct Args {
     /// Read records from a file, or `-` for standard input, instead of Kafka. Implies --drain
     #[arg(long, value_name = "FILE")]
     from: Option<PathBuf>,
+    #[command(flatten)]
+    dry: dry_run::Args,
 }
 
 pub async fn run(args: Args) -> Result<(), Failure> {
     let config = args.config.load()?;
     telemetry::start_logs(&config.log.level, config.log.json);
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
-    let hangup = signal(SignalKind::hangup())?;
+    let mut hangup = signal(SignalKind::hangup())?;
     let mut signalled = async || {
         tokio::select! { _ = terminate.recv() => {}, _ = interrupt.recv() => {} }
     };
+    if args.dry.dry_run {
+        let stopped = async {
+            tokio::select! { () = signalled() => {}, _ = hangup.recv() => {} }
+        };
+        return dry_run::run(args.dry, config, args.from, args.drain, stopped).await;
+    }
     let input = args.from.as_deref().map(open_input).transpose()?.map_or(Input::Kafka, Input::File);
     let (mut instance, listener, for_webhooks) =
         tokio::task::spawn_blocking(|| Instance::start(config, input)).await??;

@@ -5,6 +5,7 @@ use super::{catch_up::first_bytes, site::Site};
 use crate::{
     config::{OWN_TOPIC_PREFIX, Start, is_inbound, topics_cover},
     engine::checks::{self, Arrival, Source},
+    kafka::Cluster,
     model::{Course, Entry, Facts, Fault, Frame, Origin, ShardId, short_hash},
 };
 
@@ -36,7 +37,12 @@ impl Site {
                     None => checks::stated_start(shard, arrival, kafka.start.as_ref(), source)?,
                     stated => stated,
                 };
-                checks::first_course(source, origin, self.handled_until(shard, source, start)?, now_ms)
+                checks::first_course(
+                    source,
+                    origin,
+                    handled_until(self.cluster()?, shard, source, start)?,
+                    now_ms,
+                )
             }
         };
         Ok(Facts { course, read, clock_ms: now_ms, ..Facts::default() })
@@ -64,31 +70,6 @@ impl Site {
                     "the deployment `{other}` already has a journal for {}, and `{}` would call its events again. Nothing \
                      was called. Put `name` back, or set `kafka.alongside: true` if both are meant to run.",
                     shard.topic, self.config.name
-                ),
-            )),
-        }
-    }
-
-    fn handled_until(
-        &self,
-        shard: &ShardId,
-        source: &Source,
-        start: Option<&Start>,
-    ) -> Result<Option<i64>, Fault> {
-        let group = match start {
-            None | Some(Start::Earliest) => return Ok(None),
-            Some(Start::Latest) => return Ok(Some(source.end_offset)),
-            Some(Start::Group(group)) => group,
-        };
-        match self.cluster()?.committed(Some(group), std::slice::from_ref(shard))?.remove(shard) {
-            Some(committed) => Ok(Some(committed.offset)),
-            None if source.first_offset == source.end_offset => Ok(Some(source.end_offset)),
-            None => Err(Fault::stop(
-                "START_UNSTATED",
-                format!(
-                    "the group `{group}` has no offset for {shard}, which holds records. Nothing was called. Check the \
-                     group's name, or preview `oncebox repair start --topic {} --at earliest|latest`.",
-                    shard.topic
                 ),
             )),
         }
@@ -167,5 +148,31 @@ impl Site {
             }
         }
         Ok(None)
+    }
+}
+
+/// Where the work of the consumer before this one ends.
+pub fn handled_until(
+    cluster: &Cluster,
+    shard: &ShardId,
+    source: &Source,
+    start: Option<&Start>,
+) -> Result<Option<i64>, Fault> {
+    let group = match start {
+        None | Some(Start::Earliest) => return Ok(None),
+        Some(Start::Latest) => return Ok(Some(source.end_offset)),
+        Some(Start::Group(group)) => group,
+    };
+    match cluster.committed(Some(group), std::slice::from_ref(shard))?.remove(shard) {
+        Some(committed) => Ok(Some(committed.offset)),
+        None if source.first_offset == source.end_offset => Ok(Some(source.end_offset)),
+        None => Err(Fault::stop(
+            "START_UNSTATED",
+            format!(
+                "the group `{group}` has no offset for {shard}, which holds records. Nothing was called. Check the \
+                     group's name, or preview `oncebox repair start --topic {} --at earliest|latest`.",
+                shard.topic
+            ),
+        )),
     }
 }

@@ -26,6 +26,7 @@ mod wiring;
 use brake::Brake;
 use clock::Clock;
 pub use clock::time_text;
+pub use first_start::handled_until;
 pub use instance::{Input, Instance, local_url};
 pub use lock::{DataLock, Locking};
 pub use node::{Mode, Node};

@@ -10,6 +10,7 @@ mod tls;
 
 use std::time::Instant;
 
+pub use http::contract::fulfil;
 pub use tls::install_tls;
 
 use self::{effect::EffectTarget, http::HttpTarget, postgres::PostgresTarget, smtp::SmtpTarget};

@@ -13,7 +13,8 @@ mod world;
 
 use std::{io, path::PathBuf, sync::Arc};
 
-use self::{samples::Samples, stand_in::Casting};
+use self::samples::Samples;
+pub(super) use self::{scenario::Place, stand_in::Casting};
 use super::{ConfigArg, Failure, text::json_line};
 
 #[derive(clap::Args)]

@@ -44,6 +44,15 @@ impl Masker {
         Self::with_record(node, shard, event, || node.parked_record(shard, event))
     }
 
+    /// For an event that no journal knows.
+    pub fn for_payload(config: Arc<Config>, payload: &Payload) -> Self {
+        let mut masker = Self { config, values: Scrubber::default(), payload: None, is_blind: false };
+        if !masker.config.mask.is_empty() {
+            masker.learn_payload(payload);
+        }
+        masker
+    }
+
     pub(super) fn with_record(
         node: &Node,
         shard: &ShardId,

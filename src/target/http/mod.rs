@@ -1,7 +1,7 @@
 //! The HTTP target.
 
 mod clients;
-mod contract;
+pub(super) mod contract;
 mod credentials;
 mod failure;
 mod form;
