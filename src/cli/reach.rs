@@ -110,6 +110,11 @@ pub async fn offline_site(
             .transpose()
         {
             Err(problem) if needs_kafka => return Err(Fault::Stop(problem)),
+            // Unlike an outage, a refusal will not pass by itself.
+            Err(problem) if problem.code != "BROKER_UNREACHABLE" => {
+                eprintln!("warning: {problem}");
+                None
+            }
             cluster => cluster.ok().flatten(),
         };
         Site::new(Arc::new(config), lock, cluster, command.to_owned())

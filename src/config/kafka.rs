@@ -6,8 +6,10 @@ use regex_lite::Regex;
 use reqwest::Url;
 
 use super::{
+    Security,
     error::Mistake,
     field::{Entry, Field},
+    keys,
     target::read_url,
 };
 
@@ -51,7 +53,7 @@ const REFUSED: &[(&[&str], &str)] = &[
     (&["group.id"], "the consumer group is the config's `name`"),
     (&["client.id"], "Oncebox derives the client ID from the config's `name`"),
     (
-        &["partition.assignment.strategy", "group.protocol", "group.protocol.type", "group.remote.assignor"],
+        &["partition.assignment.strategy", "group.protocol.type"],
         "Oncebox relies on cooperative rebalancing to drain a shard before it moves",
     ),
     (&["transactional.id"], "the journal is fenced by log order, not by Kafka transactions"),
@@ -62,6 +64,15 @@ const REFUSED: &[(&[&str], &str)] = &[
     (&["topic.blacklist"], "it could hide a journal; narrow `kafka.topics` instead"),
 ];
 
+/// They start at the config file, like every other path.
+const PATHS: [&str; 5] = [
+    "ssl.ca.location",
+    "ssl.certificate.location",
+    "ssl.key.location",
+    "ssl.keystore.location",
+    "ssl.crl.location",
+];
+
 pub struct Kafka {
     pub brokers: String,
     /// Names, or patterns starting with `^`. Empty if inbound events are the only source.
@@ -70,6 +81,7 @@ pub struct Kafka {
     pub alongside: bool,
     /// Checked: nothing here weakens a guarantee.
     pub properties: BTreeMap<String, String>,
+    pub security: Security,
     /// Kafka Connect's REST API, for `check --live`. Its userinfo is a secret.
     pub connect: Option<Url>,
     filters: Vec<TopicFilter>,
@@ -106,6 +118,11 @@ impl Kafka {
         !self.heartbeats.is_empty()
     }
 
+    /// Whether `kafka.heartbeats` says which, and so they are meant to be readable.
+    pub fn names_heartbeats(&self) -> bool {
+        self.heartbeats.iter().any(|(text, _)| text != DEBEZIUM_HEARTBEATS)
+    }
+
     pub fn has_heartbeats_on(&self, topic: &str) -> bool {
         self.heartbeats.iter().any(|(_, filter)| filter.covers(topic))
     }
@@ -118,15 +135,7 @@ impl Kafka {
     }
 
     pub(super) fn read(field: &Field, inbound: bool) -> Result<Self, Mistake> {
-        let section = field.section(&[
-            "brokers",
-            "topics",
-            "start",
-            "alongside",
-            "properties",
-            "connect",
-            "heartbeats",
-        ])?;
+        let section = field.section(&keys::KAFKA)?;
         let brokers: Vec<_> =
             section.required("brokers")?.one_or_more()?.iter().map(read_brokers).collect::<Result<_, _>>()?;
         let stated = if inbound { section.get("topics") } else { Some(section.required("topics")?) };
@@ -148,6 +157,7 @@ impl Kafka {
             start: section.optional("start", read_start)?,
             alongside: section.optional("alongside", Field::boolean)?.unwrap_or(false),
             properties: section.optional("properties", read_properties)?.unwrap_or_default(),
+            security: Security::read(&section)?,
             connect: section.optional("connect", read_url)?,
             filters,
             heartbeats,
@@ -192,7 +202,7 @@ fn read_filters(field: &Field) -> Result<Vec<(String, TopicFilter)>, Mistake> {
 
 fn read_brokers(field: &Field) -> Result<String, Mistake> {
     // The list appears in logs and errors, so it must not carry a password.
-    field.parsed("host:port, or several separated by commas; credentials go in `kafka.properties`", |text| {
+    field.parsed("host:port, or several separated by commas; credentials go in `kafka.sasl`", |text| {
         let brokers: Vec<_> = text.split([',', ' ']).filter(|broker| !broker.is_empty()).collect();
         (!brokers.is_empty() && !text.contains('@')).then(|| brokers.join(","))
     })
@@ -200,7 +210,7 @@ fn read_brokers(field: &Field) -> Result<String, Mistake> {
 
 fn read_start(field: &Field) -> Result<Start, Mistake> {
     if field.is_map() {
-        return Ok(Start::Group(field.section(&["group"])?.required("group")?.text()?));
+        return Ok(Start::Group(field.section(&keys::START)?.required("group")?.text()?));
     }
     let choices =
         [("earliest", Some(Start::Earliest)), ("latest", Some(Start::Latest)), ("{ group: NAME }", None)];
@@ -209,7 +219,11 @@ fn read_start(field: &Field) -> Result<Start, Mistake> {
 
 fn read_properties(field: &Field) -> Result<BTreeMap<String, String>, Mistake> {
     let mut properties = BTreeMap::new();
-    for Entry { key, at, value } in field.named_entries()? {
+    let entries = field.named_entries()?;
+    let protocols = ["classic", "consumer"].map(|name| (name, name));
+    let stated = entries.iter().find(|entry| entry.key == "group.protocol");
+    let protocol = stated.map_or(Ok("classic"), |entry| entry.value.choice(&protocols))?;
+    for Entry { key, at, value } in entries {
         // librdkafka also takes each topic property with the prefix `topic.`.
         let spellings = [key, key.strip_prefix("topic.").unwrap_or(key)];
         let refusal =
@@ -218,7 +232,26 @@ fn read_properties(field: &Field) -> Result<BTreeMap<String, String>, Mistake> {
         if let Some((_, reason)) = refusal {
             return Err(refuse(format!("`{key}` cannot be set: {reason}. Remove it.")));
         }
-        let mut text = value.exact_text()?;
+        let mut text = match (key, protocol) {
+            ("group.protocol", _) => protocol.to_owned(),
+            // An empty one would quietly make the member a dynamic one.
+            ("group.instance.id", _) if !value.source()?.is_empty() => value.text()?,
+            ("group.remote.assignor", "classic") => {
+                return Err(refuse(format!(
+                    "`{key}` needs `group.protocol: consumer`. Set that, or remove it."
+                )));
+            }
+            ("session.timeout.ms" | "heartbeat.interval.ms", "consumer") => {
+                return Err(value.mistake_at(
+                    at,
+                    format!("with `group.protocol: consumer` the broker sets it, as `group.consumer.{key}`. Remove it."),
+                ));
+            }
+            _ => value.exact_text()?,
+        };
+        if PATHS.contains(&key) && !["", "probe"].contains(&text.as_str()) {
+            text = value.file_path()?.display().to_string();
+        }
         if key == "topic.metadata.refresh.interval.ms" {
             let too_slow = format!(
                 "`{key}` must be from 1 to {MAX_METADATA_REFRESH_MS}, so that a new topic is noticed within 30 s."

@@ -9,6 +9,7 @@ mod field;
 mod headers;
 mod inventory;
 mod kafka;
+mod kafka_security;
 mod keys;
 mod mask;
 mod notices;
@@ -40,8 +41,8 @@ pub use self::keys::{json_schema, reference_page};
 #[cfg(fuzzing)]
 pub use self::yaml::text_of;
 pub use self::{
-    api::*, error::ConfigError, inventory::*, kafka::*, mask::*, notices::*, oversight::*, reload::Written,
-    secret::*, target::*, units::duration, webhook_events::*, webhooks::*, workflow::*,
+    api::*, error::ConfigError, inventory::*, kafka::*, kafka_security::*, mask::*, notices::*, oversight::*,
+    reload::Written, secret::*, target::*, units::duration, webhook_events::*, webhooks::*, workflow::*,
 };
 use crate::model::{DecodeRules, Shape};
 

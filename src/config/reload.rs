@@ -13,15 +13,21 @@ use crate::model::Digest;
 #[derive(Clone, Default)]
 pub struct Written {
     api_token: Option<Digest>,
+    kafka_tls: Option<Digest>,
+    kafka_sasl: Option<Digest>,
     targets: BTreeMap<String, Digest>,
 }
 
 impl Written {
     pub(super) fn of(top: &Section) -> Self {
         let entries = |key| top.get(key).and_then(|field| field.entries().ok()).unwrap_or_default();
-        let (api, targets) = (entries("api"), entries("targets"));
+        let part =
+            |section, key| entries(section).iter().find(|it| it.key == key).map(|it| digest(it.value.node));
+        let targets = entries("targets");
         Self {
-            api_token: api.iter().find(|entry| entry.key == "token").map(|entry| digest(entry.value.node)),
+            api_token: part("api", "token"),
+            kafka_tls: part("kafka", "tls"),
+            kafka_sasl: part("kafka", "sasl"),
             targets: targets.iter().map(|entry| (entry.key.to_owned(), digest(entry.value.node))).collect(),
         }
     }
@@ -48,6 +54,8 @@ impl Config {
                 ("kafka.topics", old.topics != new.topics),
                 ("kafka.start", old.start != new.start),
                 ("kafka.alongside", old.alongside != new.alongside),
+                ("kafka.tls", self.written.kafka_tls != newer.written.kafka_tls),
+                ("kafka.sasl", self.written.kafka_sasl != newer.written.kafka_sasl),
                 ("kafka.properties", old.properties != new.properties),
             ]);
         }

@@ -21,7 +21,7 @@ use rdkafka::Message;
 use super::{BodyFiles, Journal, Reader, StoredBody, create_durably, local};
 use crate::{
     config::OWN_TOPIC_PREFIX,
-    kafka::{Cluster, TopicSettings},
+    kafka::{Cluster, OwnTopic, TopicSettings},
     model::{Body, BodyId, BodyRef, Digest, Fault, ShardId, to_cbor},
 };
 
@@ -51,8 +51,22 @@ pub fn journal_topic(name: &str, topic: &str) -> String {
     format!("{OWN_TOPIC_PREFIX}{name}.{topic}")
 }
 
+/// The journal of a source topic, and its body store.
+pub fn own_topics(name: &str, topic: &str, partitions: u32) -> [OwnTopic; 2] {
+    [
+        OwnTopic { name: journal_topic(name, topic), partitions, settings: &JOURNAL_SETTINGS },
+        OwnTopic {
+            name: format!("{OWN_TOPIC_PREFIX}_bodies.{name}.{topic}"),
+            partitions,
+            settings: &BODY_SETTINGS,
+        },
+    ]
+}
+
 pub struct KafkaJournal {
     cluster: Arc<Cluster>,
+    /// With no partitions.
+    topics: [OwnTopic; 2],
     log: ShardId,
     body_log: ShardId,
     copy: Mutex<BodyFiles>,
@@ -67,13 +81,13 @@ impl KafkaJournal {
         shard: &ShardId,
         copy_dir: PathBuf,
     ) -> Result<Self, Fault> {
+        let topics = own_topics(name, &shard.topic, 0);
+        let [log, body_log] = topics.each_ref().map(|topic| ShardId::new(&topic.name, shard.partition));
         Ok(Self {
             cluster,
-            log: ShardId::new(&journal_topic(name, &shard.topic), shard.partition),
-            body_log: ShardId::new(
-                &format!("{OWN_TOPIC_PREFIX}_bodies.{name}.{}", shard.topic),
-                shard.partition,
-            ),
+            topics,
+            log,
+            body_log,
             copy_mark: copy_dir.join("read"),
             copy: Mutex::new(BodyFiles::open(copy_dir)?),
         })
@@ -81,8 +95,8 @@ impl KafkaJournal {
 
     /// Gives both topics at least this many partitions.
     pub fn grow(&self, partitions: u32) -> Result<(), Fault> {
-        for (topic, settings) in self.topics() {
-            if self.cluster.ensure_topic(topic, partitions, settings)? < partitions {
+        for (topic, found) in self.ensure_topics(partitions)? {
+            if found < partitions {
                 self.cluster.grow_topic(topic, partitions)?;
             }
         }
@@ -92,7 +106,7 @@ impl KafkaJournal {
     /// Describes each unsafe setting of the two topics, and with `apply` corrects it.
     pub fn correct_settings(&self, apply: bool) -> Result<Vec<String>, Fault> {
         let mut found = Vec::new();
-        for (topic, wanted) in self.topics() {
+        for OwnTopic { name: topic, settings: wanted, .. } in &self.topics {
             let Some(settings) = self.cluster.settings(topic)? else { continue };
             let changes = unsafe_settings(&settings, wanted);
             let now = |key: &str| settings.values.get(key).map_or("unset", String::as_str);
@@ -111,8 +125,11 @@ impl KafkaJournal {
         Ok(found)
     }
 
-    fn topics(&self) -> [(&str, &'static [(&'static str, &'static str)]); 2] {
-        [(&self.log.topic, &JOURNAL_SETTINGS), (&self.body_log.topic, &BODY_SETTINGS)]
+    /// Returns each with its partition count.
+    fn ensure_topics(&self, partitions: u32) -> Result<impl Iterator<Item = (&String, u32)>, Fault> {
+        let found =
+            self.cluster.ensure_topics(&self.topics.clone().map(|topic| OwnTopic { partitions, ..topic }))?;
+        Ok(self.topics.iter().map(|topic| &topic.name).zip(found))
     }
 
     fn bounds_of(&self, log: &ShardId) -> Result<Range<i64>, Fault> {
@@ -191,8 +208,7 @@ impl Journal for KafkaJournal {
 
     fn prepare(&self, partitions: u32) -> Result<(), Fault> {
         self.cluster.renew_producer()?;
-        for (topic, settings) in self.topics() {
-            let found = self.cluster.ensure_topic(topic, partitions, settings)?;
+        for (topic, found) in self.ensure_topics(partitions)? {
             if found < partitions {
                 return Err(Fault::stop(
                     "PARTITIONS_CHANGED",

@@ -11,10 +11,8 @@ use rdkafka::{
     error::{KafkaResult, RDKafkaErrorCode},
 };
 
-use super::{Cluster, Quiet, TIMEOUT, client::MESSAGE_BYTES, partition_list};
-use crate::model::{Fault, ShardId};
-
-const REPLICAS: usize = 3;
+use super::{Admin, Cluster, Need, Operation, OwnTopic, Quiet, TIMEOUT, acls_missing, partition_list};
+use crate::model::{Fault, Problem, ShardId};
 
 #[derive(Default)]
 pub struct TopicSettings {
@@ -28,42 +26,46 @@ pub struct TopicSettings {
 }
 
 impl Cluster {
-    /// Makes the topic if it is missing, and returns its partition count.
-    pub fn ensure_topic(
-        &self,
-        topic: &str,
-        partitions: u32,
-        settings: &[(&str, &str)],
-    ) -> Result<u32, Fault> {
-        if let Some(found) = self.partitions(topic)? {
-            return Ok(found);
+    /// Makes those that are missing, and returns each one's partition count.
+    pub fn ensure_topics(&self, topics: &[OwnTopic]) -> Result<Vec<u32>, Fault> {
+        let found: Vec<_> =
+            topics.iter().map(|topic| self.partitions(&topic.name)).collect::<Result<_, _>>()?;
+        let missing = topics.iter().zip(&found).filter(|(_, found)| found.is_none());
+        if let Some(refusal) =
+            self.create(&missing.map(|(topic, _)| topic.clone()).collect::<Vec<_>>(), false)?
+        {
+            return Err(Fault::Stop(refusal));
         }
-        let replicas = self.metadata(Some(topic))?.brokers().len().clamp(1, REPLICAS);
-        let in_sync = replicas.min(2).to_string();
-        let shared = [("min.insync.replicas", in_sync.as_str()), ("max.message.bytes", MESSAGE_BYTES)];
-        let mut new = NewTopic::new(topic, partitions as i32, TopicReplication::Fixed(replicas as i32));
-        new.config = settings.iter().copied().chain(shared).collect();
-        let made = self.administer(&format!("create {topic}"), topic, async |admin| {
-            admin.create_topics([&new], &options()).await
+        let count = |(topic, found): (&OwnTopic, Option<u32>)| {
+            found.map_or_else(|| self.await_partitions(&topic.name, 1), Ok)
+        };
+        topics.iter().zip(found).map(count).collect()
+    }
+
+    /// Why Kafka would not make these topics, if it would not. It makes none.
+    pub fn would_refuse(&self, topics: &[OwnTopic]) -> Result<Option<Problem>, Fault> {
+        self.create(topics, true)
+    }
+
+    fn create(&self, topics: &[OwnTopic], only_asking: bool) -> Result<Option<Problem>, Fault> {
+        let Some(first) = topics.first() else { return Ok(None) };
+        let replicas = self.replicas_for(first)?;
+        let new = topics.iter().map(|topic| NewTopic {
+            config: topic.all_settings(replicas),
+            ..NewTopic::new(&topic.name, topic.partitions as i32, TopicReplication::Fixed(replicas as i32))
+        });
+        let new: Vec<_> = new.collect();
+        let made = self.administer(&format!("create {}", first.name), &first.name, async |admin| {
+            admin.create_topics(&new, &options().validate_only(only_asking)).await
         })?;
-        match made.into_iter().next() {
-            Some(Err((_, error))) if error != RDKafkaErrorCode::TopicAlreadyExists => {
-                let settings: Vec<String> =
-                    new.config.iter().map(|(key, value)| format!("{key}={value}")).collect();
-                Err(Fault::stop(
-                    "JOURNAL_TOPIC_REFUSED",
-                    format!(
-                        "Kafka would not create {topic} ({error}). Nothing was called. Have it made with {partitions} \
-                         partitions and {}, or set `journal: local`.",
-                        settings.join(", ")
-                    ),
-                ))
-            }
-            _ => self.await_partitions(topic, 1),
-        }
+        let errors = made.into_iter().filter_map(Result::err);
+        let refusal =
+            errors.map(|(_, error)| error).find(|error| *error != RDKafkaErrorCode::TopicAlreadyExists);
+        refusal.map(|error| self.creation_refused(topics, error)).transpose()
     }
 
     pub fn grow_topic(&self, topic: &str, partitions: u32) -> Result<(), Fault> {
+        self.require(Operation::Alter, topic, "`migrate`")?;
         let doing = format!("add partitions to {topic}");
         let grown = self.administer(&doing, topic, async |admin| {
             admin.create_partitions([&NewPartitions::new(topic, partitions as usize)], &options()).await
@@ -76,7 +78,7 @@ impl Cluster {
 
     /// `None` on the embedded broker of the demo, which has no admin API.
     pub fn settings(&self, topic: &str) -> Result<Option<TopicSettings>, Fault> {
-        if self.id()?.starts_with("mockCluster") {
+        if self.is_embedded()? {
             return Ok(None);
         }
         let doing = format!("read the settings of {topic}");
@@ -85,6 +87,7 @@ impl Cluster {
         })?;
         let entries: Vec<_> = described.into_iter().flatten().flat_map(|resource| resource.entries).collect();
         if entries.is_empty() {
+            self.require(Operation::DescribeConfigs, topic, "checking its settings")?;
             return Err(Fault::outage(&doing, "the broker gave none; DescribeConfigs may not be allowed"));
         }
         let pairs = |own_only: bool| {
@@ -109,6 +112,7 @@ impl Cluster {
         now: &TopicSettings,
         changes: &[(&str, String)],
     ) -> Result<(), Fault> {
+        self.require(Operation::AlterConfigs, topic, "`repair topic`")?;
         // This request replaces every setting of the topic, so the others go with it.
         let kept = now.own.iter().map(|(key, value)| (key.as_str(), value.as_str()));
         let mut change = AlterConfig::new(ResourceSpecifier::Topic(topic));
@@ -126,9 +130,14 @@ impl Cluster {
         let cut = partition_list([(shard, Offset::Offset(offset))]);
         let done = self
             .administer(&doing, &shard.topic, async |admin| admin.delete_records(&cut, &options()).await)?;
-        done.elements()
-            .iter()
-            .try_for_each(|element| element.error().map_err(|error| Fault::outage(&doing, error)))
+        done.elements().iter().try_for_each(|element| element.error()).map_err(|error| {
+            match self.is_watched_denial(&error) {
+                true => {
+                    Fault::Stop(acls_missing(&[Need::topic(&[Operation::Delete], &shard.topic, "trimming")]))
+                }
+                false => Fault::outage(&doing, error),
+            }
+        })
     }
 
     /// The client sends to the broker that it last heard named as controller, and goes on waiting for
@@ -143,14 +152,19 @@ impl Cluster {
         let known = admin.inner().fetch_metadata(Some(topic), TIMEOUT);
         let result = known.and_then(|_| tokio::runtime::Handle::current().block_on(request(&admin)));
         if result.is_err() {
-            let mut current = self.admin.write();
-            if Arc::ptr_eq(&current, &admin) {
-                *current = Arc::new(self.clients.create(&self.clients.base()).map_err(Fault::Stop)?);
-            }
-            // Closing a client can hang without a broker.
-            std::thread::spawn(move || drop(admin));
+            self.replace_admin(admin)?;
         }
         result.map_err(|error| Fault::outage(doing, error))
+    }
+
+    pub(super) fn replace_admin(&self, failed: Admin) -> Result<(), Fault> {
+        let mut current = self.admin.write();
+        if Arc::ptr_eq(&current, &failed) {
+            *current = Arc::new(self.clients.create(&self.clients.base()).map_err(Fault::Stop)?);
+        }
+        // Closing a client can hang without a broker.
+        std::thread::spawn(move || drop(failed));
+        Ok(())
     }
 
     /// The controller answers before every broker knows.

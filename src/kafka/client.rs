@@ -1,39 +1,105 @@
 //! Client settings, with the ones that the guarantees rest on set last.
 
-use std::{ffi::CStr, sync::Arc};
+use std::{collections::BTreeMap, ffi::CStr, sync::Arc};
 
 use bytes::Bytes;
-use parking_lot::Mutex;
 use rdkafka::{
     ClientConfig, ClientContext, Message, bindings,
     config::{FromClientConfigAndContext, RDKafkaLogLevel},
-    consumer::ConsumerContext,
     error::KafkaError,
     message::BorrowedMessage,
 };
 
+use super::{
+    Kept, Quiet,
+    login::{Keeper, Native},
+};
 use crate::{
-    config::Kafka,
+    config::{Kafka, Login, Security},
     model::{Problem, Record},
 };
 
 /// The largest journal or body record, on the client and on the topics that Oncebox makes.
 pub const MESSAGE_BYTES: &str = "4194304";
 
+/// Any other consumer that carried them could be taken for the member.
+const MEMBER_ONLY: [&str; 3] = ["group.protocol", "group.instance.id", "group.remote.assignor"];
+
 #[derive(Clone)]
 pub struct Clients {
-    /// The user's `kafka.properties`, over the brokers.
+    pub(super) brokers: String,
+    pub(super) security: Security,
+    pub group: String,
+    /// The user's `kafka.properties`, and what the other settings come to.
     stated: Vec<(String, String)>,
-    group: String,
+    /// The properties that only the group's member gets.
+    pub of_member: BTreeMap<String, String>,
+    /// Shared by all the clients.
+    pub quiet: Quiet,
+    keeper: Option<Arc<Keeper>>,
 }
 
 impl Clients {
+    /// Reads no secret.
     pub fn new(kafka: &Kafka, group: &str) -> Self {
-        let brokers = ("bootstrap.servers".to_owned(), kafka.brokers.clone());
-        Self {
-            stated: kafka.properties.clone().into_iter().chain([brokers]).collect(),
-            group: group.to_owned(),
+        let security = kafka.security.clone();
+        // The config has read these into `security`. This librdkafka could fetch no token itself.
+        let is_login = |key: &str| {
+            let prefixes =
+                ["sasl.mechanism", "sasl.username", "sasl.password", "sasl.oauthbearer.", "https.ca."];
+            security.sasl.is_some() && prefixes.iter().any(|prefix| key.starts_with(prefix))
+        };
+        let (of_member, mut stated): (BTreeMap<_, _>, _) = (kafka.properties.clone().into_iter())
+            .filter(|(key, _)| !is_login(key))
+            .partition(|(key, _)| MEMBER_ONLY.contains(&key.as_str()));
+        stated.insert("bootstrap.servers".into(), kafka.brokers.clone());
+        stated.insert("security.protocol".into(), security.protocol().into());
+        stated.extend(security.sasl.iter().map(|sasl| ("sasl.mechanisms".into(), sasl.mechanism.into())));
+        // OpenSSL looks only where it was built to, unless its variables say otherwise.
+        let has_ca = stated.keys().any(|key| key.starts_with("ssl.ca."))
+            || ["SSL_CERT_FILE", "SSL_CERT_DIR"].iter().any(|name| std::env::var_os(name).is_some());
+        if security.tls.as_ref().is_some_and(|tls| tls.ca.is_none()) && !has_ca {
+            stated.insert("ssl.ca.location".into(), "probe".into());
         }
+        Self {
+            brokers: kafka.brokers.clone(),
+            security,
+            group: group.to_owned(),
+            stated: stated.into_iter().collect(),
+            of_member,
+            quiet: Quiet::default(),
+            keeper: None,
+        }
+    }
+
+    /// Reads the secrets, and fetches a token if that is the login. Blocks.
+    pub(super) fn log_in(mut self) -> Result<Self, Problem> {
+        let mut secrets = Vec::new();
+        if let Some(tls) = &self.security.tls {
+            secrets.extend(tls.ca.iter().map(|ca| ("ssl.ca.pem", ca)));
+            secrets.extend(
+                tls.identity.iter().flat_map(|it| [("ssl.certificate.pem", &it.0), ("ssl.key.pem", &it.1)]),
+            );
+        }
+        // A client cannot be made without them. The keeper replaces them at once.
+        if let Some(Login::Password { username, password }) = self.security.sasl.as_ref().map(|it| &it.login)
+        {
+            secrets.extend([("sasl.username", username), ("sasl.password", password)]);
+        }
+        for (key, secret) in secrets {
+            self.stated.push((key.to_owned(), secret.reveal()?));
+        }
+        self.keeper = self.security.sasl.clone().map(Keeper::start).transpose()?;
+        Ok(self)
+    }
+
+    /// Clients that check the broker's CA but not its name, and so are given no login to send.
+    pub(super) fn for_any_host_name(&self) -> Self {
+        let mut stated = self.stated.clone();
+        stated.retain(|(key, _)| !key.starts_with("sasl."));
+        let lenient = [("security.protocol", "ssl"), ("ssl.endpoint.identification.algorithm", "none")];
+        stated.extend(lenient.map(|(key, value)| (key.to_owned(), value.to_owned())));
+        Self { stated, quiet: Quiet::default(), keeper: None, ..self.clone() }
     }
 
     pub fn base(&self) -> ClientConfig {
@@ -53,6 +119,7 @@ impl Clients {
         ];
         let fixed = [
             ("group.id", self.group.as_str()),
+            ("group.protocol", "classic"),
             ("enable.auto.commit", "false"),
             ("enable.auto.offset.store", "false"),
             ("auto.offset.reset", "error"),
@@ -70,21 +137,25 @@ impl Clients {
         )
     }
 
-    pub fn create<T: FromClientConfigAndContext<Quiet>>(&self, config: &ClientConfig) -> Result<T, Problem> {
-        self.create_with(config, Quiet::default())
+    pub fn create<T: FromClientConfigAndContext<Quiet> + Native>(
+        &self,
+        config: &ClientConfig,
+    ) -> Result<Kept<T>, Problem> {
+        self.create_with(config, self.quiet.clone())
     }
 
-    pub fn create_with<C: ClientContext, T: FromClientConfigAndContext<C>>(
+    pub fn create_with<C: ClientContext, T: FromClientConfigAndContext<C> + Native>(
         &self,
         config: &ClientConfig,
         context: C,
-    ) -> Result<T, Problem> {
-        config.create_with_context(context).map_err(refusal)
+    ) -> Result<Kept<T>, Problem> {
+        let client = config.create_with_context(context).map_err(|error| self.refusal(error))?;
+        Ok(Kept::new(client, self.keeper.clone()))
     }
 
     /// Has librdkafka read the properties. It makes no client, and so connects to nothing.
     pub fn validate(&self) -> Result<(), Problem> {
-        self.base().create_native_config().map(drop).map_err(refusal)
+        self.base().create_native_config().map(drop).map_err(|error| self.refusal(error))
     }
 
     fn over(&self, defaults: &[(&str, &str)], fixed: &[(&str, &str)]) -> ClientConfig {
@@ -100,51 +171,35 @@ impl Clients {
             config.set(key, value);
         }
         config.set("allow.auto.create.topics", "false");
+        // Why a broker hung up is said at this level.
+        if !matches!(config.log_level, RDKafkaLogLevel::Debug) {
+            config.set_log_level(RDKafkaLogLevel::Info);
+        }
         config
     }
-}
 
-fn refusal(error: KafkaError) -> Problem {
-    // The error's own text quotes the value, which may be a password.
-    let cause = match error {
-        KafkaError::ClientConfig(_, why, key, value) if !value.is_empty() => {
-            format!("`{key}`: {}", why.replace(&value, "..."))
-        }
-        other => other.to_string(),
-    };
-    Problem::new(
-        "KAFKA_SETTING",
-        format!("the Kafka client refuses its settings ({cause}). Check `kafka.properties`."),
-    )
-}
-
-/// Keeps librdkafka's stream of complaints at debug level. Whoever fails says why, once.
-#[derive(Clone, Default)]
-pub struct Quiet {
-    last_error: Arc<Mutex<Option<String>>>,
-}
-
-impl Quiet {
-    pub fn last_error(&self) -> Option<String> {
-        self.last_error.lock().clone()
+    fn refusal(&self, error: KafkaError) -> Problem {
+        // The error's own text quotes the value, which may be a password.
+        let cause = match error {
+            KafkaError::ClientConfig(_, why, key, value) if !value.is_empty() => {
+                format!("`{key}`: {}", why.replace(&value, "..."))
+            }
+            other => other.to_string(),
+        };
+        let has_pem =
+            self.security.tls.as_ref().is_some_and(|tls| tls.ca.is_some() || tls.identity.is_some());
+        let settings =
+            [("ssl.ca.", "ca"), ("ssl.certificate.", "cert"), ("ssl.key.", "key"), ("Private key", "key")];
+        let setting = match settings.iter().find(|(property, _)| has_pem && cause.contains(property)) {
+            Some((_, key)) => format!("kafka.tls.{key}"),
+            None => "kafka.properties".to_owned(),
+        };
+        Problem::new(
+            "KAFKA_SETTING",
+            format!("the Kafka client refuses its settings ({cause}). Check `{setting}`."),
+        )
     }
 }
-
-impl ClientContext for Quiet {
-    fn log(&self, _level: RDKafkaLogLevel, facility: &str, message: &str) {
-        tracing::debug!(target: "librdkafka", facility, "{message}");
-    }
-
-    fn error(&self, error: KafkaError, reason: &str) {
-        tracing::debug!(target: "librdkafka", %error, "{reason}");
-        // "N/N brokers are down" follows every real cause, and would hide it.
-        if !reason.ends_with("brokers are down") {
-            *self.last_error.lock() = Some(reason.split(" (after ").next().unwrap_or(reason).to_owned());
-        }
-    }
-}
-
-impl ConsumerContext for Quiet {}
 
 /// Copies a message into one buffer.
 pub fn record_of(message: &BorrowedMessage<'_>, topic: &Arc<str>) -> Record {

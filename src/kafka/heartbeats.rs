@@ -6,12 +6,9 @@ use std::{
     time::{Duration, Instant},
 };
 
-use rdkafka::{
-    Message, Offset,
-    consumer::{BaseConsumer, Consumer},
-};
+use rdkafka::{Message, Offset, consumer::Consumer};
 
-use super::{Cluster, Quiet, partition_list};
+use super::{Cluster, Reading, partition_list};
 use crate::model::{Fault, ShardId};
 
 /// More than one, since a partition can end in transaction markers and aborted records.
@@ -20,7 +17,7 @@ const TAIL: i64 = 16;
 #[derive(Default)]
 pub struct Heartbeats {
     /// Of its own, so that a topic which it may not read delays no journal's reader.
-    consumer: Option<BaseConsumer<Quiet>>,
+    consumer: Option<Reading>,
     /// The timestamp of each partition's last record, once one was read.
     latest_ms: BTreeMap<ShardId, Option<i64>>,
 }

@@ -1,15 +1,31 @@
 //! The Kafka clients that the source and the journal share. All but `produce` block.
 
+mod acl;
 mod admin;
 mod client;
+mod connect;
+mod describe;
 mod heartbeats;
+mod login;
+mod own_topic;
 mod reader;
+mod refusal;
+mod token;
 
-use std::{collections::BTreeMap, future::Future, sync::Arc, time::Duration};
+use std::{
+    collections::BTreeMap,
+    future::Future,
+    sync::{Arc, atomic::AtomicBool},
+    time::Duration,
+};
 
+pub use acl::{Need, Operation, acls_missing};
 pub use admin::TopicSettings;
-pub use client::{Clients, Quiet, record_of};
+pub use client::{Clients, record_of};
+pub use describe::Rights;
 pub use heartbeats::Heartbeats;
+pub use login::Kept;
+pub use own_topic::OwnTopic;
 use parking_lot::RwLock;
 use rdkafka::{
     Offset, TopicPartitionList,
@@ -20,6 +36,7 @@ use rdkafka::{
     producer::{FutureProducer, FutureRecord, Producer},
 };
 use reader::Readers;
+pub use refusal::Quiet;
 
 use crate::{
     config::Kafka,
@@ -28,13 +45,18 @@ use crate::{
 
 const TIMEOUT: Duration = Duration::from_secs(10);
 
+/// A consumer that is no member of the group.
+pub type Reading = Kept<BaseConsumer<Quiet>>;
+type Admin = Arc<Kept<AdminClient<Quiet>>>;
+
 pub struct Cluster {
     pub clients: Clients,
     /// Asks questions. It never joins the group.
-    probe: BaseConsumer<Quiet>,
-    admin: RwLock<Arc<AdminClient<Quiet>>>,
-    producer: RwLock<FutureProducer<Quiet>>,
+    probe: Reading,
+    admin: RwLock<Admin>,
+    producer: RwLock<Kept<FutureProducer<Quiet>>>,
     readers: Readers,
+    acls_watched: AtomicBool,
 }
 
 /// A group's offset for one partition.
@@ -46,26 +68,15 @@ pub struct Committed {
 
 impl Cluster {
     pub fn connect(kafka: &Kafka, group: &str, patience: Duration) -> Result<Arc<Self>, Problem> {
-        let clients = Clients::new(kafka, group);
-        let probe: BaseConsumer<Quiet> = clients.create(&clients.consumer())?;
-        if probe.client().fetch_cluster_id(patience).is_none() {
-            while probe.poll(Duration::ZERO).is_some() {}
-            let cause = probe.context().last_error().unwrap_or_else(|| "no answer".into());
-            return Err(Problem::new(
-                "BROKER_UNREACHABLE",
-                format!(
-                    "no Kafka broker answered at {} ({cause}). Nothing was read or sent. Check `kafka.brokers` and \
-                     that the broker is up.",
-                    kafka.brokers
-                ),
-            ));
-        }
+        let clients = Clients::new(kafka, group).log_in()?;
+        let probe = connect::first_contact(&clients, patience)?;
         let (admin, producer) = (clients.create(&clients.base())?, clients.create(&clients.producer())?);
         Ok(Arc::new(Self {
             probe,
             admin: RwLock::new(Arc::new(admin)),
             producer: RwLock::new(producer),
             readers: Readers::default(),
+            acls_watched: false.into(),
             clients,
         }))
     }
@@ -75,6 +86,27 @@ impl Cluster {
             .client()
             .fetch_cluster_id(TIMEOUT)
             .ok_or_else(|| Fault::outage("read the cluster's ID", "no answer"))
+    }
+
+    /// Whether it is the demo's broker, which has no admin API.
+    pub fn is_embedded(&self) -> Result<bool, Fault> {
+        Ok(self.id()?.starts_with("mockCluster"))
+    }
+
+    /// Why a broker has turned one of the clients away, if one has lately.
+    pub fn refusal(&self) -> Option<Problem> {
+        self.clients.quiet.refusal().map(|refusal| refusal.problem(&self.clients.security))
+    }
+
+    /// Whether a consumer's error is one that the instance's watches report: a lost broker, a refused
+    /// connection or a denial.
+    pub fn is_reported_elsewhere(&self, error: &KafkaError) -> bool {
+        use RDKafkaErrorCode::{AllBrokersDown, Authentication, BrokerTransportFailure, SSL};
+        match error.rdkafka_error_code() {
+            Some(AllBrokersDown | BrokerTransportFailure | Authentication) => true,
+            Some(SSL) => self.clients.quiet.refusal().is_some(),
+            _ => self.is_watched_denial(error),
+        }
     }
 
     /// Every topic, with its partition count.
@@ -137,11 +169,16 @@ impl Cluster {
         if shards.is_empty() {
             return Ok(BTreeMap::new());
         }
-        let other: Option<BaseConsumer<Quiet>> = group
+        let other: Option<Reading> = group
             .map(|group| self.clients.create(self.clients.consumer().set("group.id", group)))
             .transpose()
             .map_err(Fault::Stop)?;
-        let failed = |error: KafkaError| Fault::outage("read the group's offsets", error);
+        let failed = |error: KafkaError| match (group, error.rdkafka_error_code()) {
+            (Some(group), Some(RDKafkaErrorCode::GroupAuthorizationFailed)) => {
+                Fault::Stop(acls_missing(&[Need::group(Operation::Describe, group, "`kafka.start`")]))
+            }
+            _ => Fault::outage("read the group's offsets", error),
+        };
         let query = partition_list(shards.iter().map(|shard| (shard, Offset::Invalid)));
         let found =
             other.as_ref().unwrap_or(&self.probe).committed_offsets(query, TIMEOUT).map_err(failed)?;
@@ -158,14 +195,11 @@ impl Cluster {
 
     /// The client IDs of the members of `group`.
     pub fn members(&self, group: &str) -> Result<Vec<String>, Fault> {
-        let list = self.probe.fetch_group_list(Some(group), TIMEOUT / 2);
-        let list = list.map_err(|error| Fault::outage("list the group's members", error))?;
-        Ok(list
-            .groups()
-            .iter()
-            .flat_map(|it| it.members())
-            .map(|member| member.client_id().to_owned())
-            .collect())
+        let view = self.describe_group(group)?;
+        match Need::group(Operation::Describe, group, "`name`").unmet(Some(&view.rights)) {
+            Some(unmet) => Err(Fault::Stop(acls_missing(&[unmet]))),
+            None => Ok(view.members.into_iter().map(|(client_id, _)| client_id).collect()),
+        }
     }
 
     /// Queues the record at once, so that calls keep their order. Any error leaves its fate unknown.
@@ -201,10 +235,13 @@ impl Cluster {
 
     fn metadata(&self, topic: Option<&str>) -> Result<Metadata, Fault> {
         // Nobody else polls the probe, and its errors would pile up.
-        while self.probe.poll(Duration::ZERO).is_some() {}
-        self.probe
-            .fetch_metadata(topic, TIMEOUT)
-            .map_err(|error| Fault::outage("read the cluster's metadata", error))
+        while self.probe.poll(Duration::from_millis(1)).is_some() {}
+        self.probe.fetch_metadata(topic, TIMEOUT).map_err(|error| {
+            Fault::outage(
+                "read the cluster's metadata",
+                self.refusal().map_or(error.to_string(), |it| it.message),
+            )
+        })
     }
 }
 

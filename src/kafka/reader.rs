@@ -10,11 +10,14 @@ use parking_lot::{Condvar, Mutex};
 use rdkafka::{
     Message, Offset,
     consumer::{BaseConsumer, Consumer},
-    error::{KafkaError, RDKafkaErrorCode},
+    error::{
+        KafkaError,
+        RDKafkaErrorCode::{AutoOffsetReset, TopicAuthorizationFailed},
+    },
     message::BorrowedMessage,
 };
 
-use super::{Cluster, Quiet, TIMEOUT, partition_list, record_of};
+use super::{Cluster, Quiet, Reading, TIMEOUT, partition_list, record_of};
 use crate::model::{Fault, Record, ShardId};
 
 /// Each has threads and a queue of its own, and hundreds of shards may open at once.
@@ -28,7 +31,7 @@ pub struct Readers {
 
 #[derive(Default)]
 struct Pool {
-    idle: Vec<BaseConsumer<Quiet>>,
+    idle: Vec<Reading>,
     lent: usize,
 }
 
@@ -111,7 +114,7 @@ fn read_on(
             }
             // What is left of the stretch is transaction markers, or was compacted away.
             Some(Err(KafkaError::PartitionEOF(_))) => return Ok(()),
-            Some(Err(error @ KafkaError::MessageConsumption(RDKafkaErrorCode::AutoOffsetReset))) => {
+            Some(Err(error @ KafkaError::MessageConsumption(AutoOffsetReset | TopicAuthorizationFailed))) => {
                 return Err(Fault::outage(&doing, error));
             }
             other if heard.elapsed() > TIMEOUT => {

@@ -104,6 +104,7 @@ impl Instance {
                 }
                 None => false,
             };
+            self.node.obstacle().map_or(Ok(()), Err)?;
             let node = self.node.clone();
             if !self.node.looks_drained() || !blocking(move || node.is_drained()).await.unwrap_or(false) {
                 continue;
@@ -145,16 +146,15 @@ impl Instance {
 
 fn subscribe(node: &Arc<Node>) -> Result<(), Problem> {
     let config = &node.site.config;
-    if config.inbound {
-        node.site.ensure_inbound_topic().map_err(Fault::into_problem)?;
-    }
+    node.first_survey()?;
     node.join_group()?;
     node.find_topics().map_err(Fault::into_problem)?;
     let wants_topics = config.kafka.as_ref().is_some_and(|kafka| !kafka.topics.is_empty());
     if wants_topics && node.topics.lock().keys().all(|topic| is_inbound(topic)) {
-        tracing::warn!("no topic matches `kafka.topics` yet");
+        tracing::warn!("no topic matches `kafka.topics` yet, of those that Kafka's ACLs let this client see");
     }
     node.runtime.spawn(node.clone().watch_kafka());
+    node.runtime.spawn(node.clone().watch_obstacles());
     Ok(())
 }
 

@@ -13,7 +13,7 @@ use parking_lot::{Mutex, RwLock};
 use tokio::task::JoinSet;
 
 use super::{
-    Site, Wiring,
+    Obstacles, Site, Wiring,
     desk::{Lookout, audit::Readers, bulk::Turns},
     shard::Shard,
     site::{blocking, shards_of},
@@ -54,6 +54,7 @@ pub struct Node {
     pub topics: Mutex<BTreeMap<String, u32>>,
     /// Whether Kafka answered when last asked.
     pub kafka_up: AtomicBool,
+    pub(super) obstacles: Mutex<Obstacles>,
     /// By topic, when Debezium last sent a heartbeat, if one was ever seen.
     pub(super) heartbeats_ms: Mutex<BTreeMap<String, Option<i64>>>,
     kafka: OnceLock<(Arc<Group>, Fetcher)>,
@@ -77,6 +78,7 @@ impl Node {
             runtime: tokio::runtime::Handle::current(),
             topics: Mutex::default(),
             kafka_up: true.into(),
+            obstacles: Mutex::default(),
             heartbeats_ms: Mutex::default(),
             kafka: OnceLock::new(),
             shards: Mutex::default(),

@@ -231,7 +231,12 @@ pub fn save(engine: &mut Engine, durable: &Durable) -> Result<Option<i64>, Fault
 /// A journal that is not cut is only longer than it need be.
 pub fn cut(journal: &dyn Journal, offset: i64) {
     crash::point("before_cut");
-    journal.cut(offset).inspect_err(|fault| tracing::warn!(%fault, "the journal was not trimmed")).ok();
+    match journal.cut(offset) {
+        // The watch of the ACLs says so, once.
+        Err(Fault::Stop(problem)) if problem.code == "KAFKA_ACL_MISSING" => {}
+        Err(fault) => tracing::warn!(%fault, "the journal was not trimmed"),
+        Ok(()) => {}
+    }
 }
 
 fn read_stretch(journal: &dyn Journal, offsets: Range<i64>, epoch: u64) -> Result<Vec<(i64, Bytes)>, Fault> {

@@ -293,13 +293,16 @@ impl Shard {
 
     /// Says what happened, once. Returns how long to wait if it is a stop.
     fn report(&self, node: &Node, fault: Fault, served: bool) -> Option<Duration> {
-        let (stopped, problem) = (matches!(fault, Fault::Stop(_)), fault.into_problem());
+        let stopped = matches!(fault, Fault::Stop(_));
+        let (problem, is_logged) = node.explain(&self.id.topic, fault.into_problem());
         let mut live = self.live.lock();
         if live.problem.as_ref().is_none_or(|last| last.code != problem.code) {
             if stopped {
-                tracing::error!(shard = %self.id, code = problem.code, "stopped: {problem}");
                 node.metrics.stops.with_label_values(&[&problem.code]).inc();
-            } else {
+            }
+            if stopped && !is_logged {
+                tracing::error!(shard = %self.id, code = problem.code, "stopped: {problem}");
+            } else if !is_logged {
                 tracing::warn!(shard = %self.id, code = problem.code, "opening again: {problem}");
             }
         }

@@ -15,7 +15,7 @@ use crate::{
     config::{Config, JournalKind},
     engine::{Store, checks::Source},
     journal::{BodyFiles, Journal, KafkaJournal, LocalJournal, journal_topic, shards_in},
-    kafka::Cluster,
+    kafka::{Cluster, OwnTopic},
     ledger::{Ledger, ShardLedger},
     model::{BodyRef, EventState, Fault, ShardId},
 };
@@ -144,18 +144,9 @@ impl Site {
         Ok(topics)
     }
 
-    /// It stays empty, and is there so that the group gives the inbound shard an owner.
     pub fn ensure_inbound_topic(&self) -> Result<(), Fault> {
-        let (Some(cluster), topic) = (&self.cluster, self.config.inbound_topic()) else { return Ok(()) };
-        match cluster.ensure_topic(&topic, 1, &[]) {
-            Err(Fault::Stop(_)) => Err(Fault::stop(
-                "INBOUND_TOPIC_REFUSED",
-                format!(
-                    "Kafka would not create {topic}, which inbound events need. Have it made with one partition."
-                ),
-            )),
-            made => made.map(drop),
-        }
+        let Some(cluster) = &self.cluster else { return Ok(()) };
+        cluster.ensure_topics(&[OwnTopic::inbound(self.config.inbound_topic())]).map(drop)
     }
 
     pub fn source(&self, shard: &ShardId) -> Result<Source, Fault> {

@@ -38,6 +38,7 @@ impl Node {
             })
             .await;
             match (self.kafka_up.swap(looked.is_ok(), Ordering::Relaxed), looked) {
+                (true, Err(_)) if self.refusal().is_some() => {}
                 (true, Err(fault)) => {
                     tracing::warn!("{fault}. Nothing is lost; work goes on when it answers.")
                 }

@@ -14,7 +14,7 @@ use rdkafka::{
 
 use super::Inbox;
 use crate::{
-    kafka::{Cluster, Quiet, partition_list, record_of},
+    kafka::{Cluster, Quiet, Reading, partition_list, record_of},
     model::{Problem, Record, ShardId, placement},
 };
 
@@ -75,7 +75,7 @@ impl Fetcher {
 
 struct FetchThread {
     cluster: Arc<Cluster>,
-    consumer: BaseConsumer<Quiet>,
+    consumer: Reading,
     feeds: BTreeMap<ShardId, Feed>,
     complaint: Option<String>,
 }
@@ -126,6 +126,7 @@ impl FetchThread {
         for polled in 0..BATCH {
             let message = match self.consumer.poll(if polled == 0 { POLL } else { Duration::ZERO }) {
                 Some(Ok(message)) => message,
+                Some(Err(error)) if self.cluster.is_reported_elsewhere(&error) => break,
                 Some(Err(error)) => {
                     complain(&self.feeds, &mut self.complaint, &error);
                     break;
@@ -208,12 +209,10 @@ impl Feed {
 }
 
 fn complain(feeds: &BTreeMap<ShardId, Feed>, last: &mut Option<String>, error: &KafkaError) {
-    use RDKafkaErrorCode::{AllBrokersDown, AutoOffsetReset, BrokerTransportFailure};
+    use RDKafkaErrorCode::AutoOffsetReset;
     match error.rdkafka_error_code() {
         // The error does not say which partition. Every shard opens again, and checks its own.
         Some(AutoOffsetReset) => feeds.values().for_each(|feed| feed.inbox.close()),
-        // The group's watch reports a lost broker.
-        Some(AllBrokersDown | BrokerTransportFailure) => {}
         _ if last.replace(error.to_string()) != Some(error.to_string()) => {
             tracing::warn!(%error, "fetching failed")
         }

@@ -15,18 +15,19 @@ use rdkafka::{
     ClientContext, TopicPartitionList,
     config::RDKafkaLogLevel,
     consumer::{BaseConsumer, CommitMode, Consumer, ConsumerContext, Rebalance},
-    error::{KafkaError, KafkaResult},
+    error::{KafkaError, KafkaResult, RDKafkaErrorCode},
 };
 
 use super::{Commit, commits::Commits};
 use crate::{
-    kafka::{Cluster, Quiet, shards_of},
+    kafka::{Cluster, Kept, Need, Operation, Quiet, acls_missing, shards_of},
     model::{Fault, Problem, ShardId},
 };
 
 const POLL: Duration = Duration::from_millis(100);
 /// Every offset is committed again this often, since a commit fails during a rebalance.
 const RECOMMIT: Duration = Duration::from_secs(3);
+const ASK_IF_JOINED: Duration = Duration::from_secs(1);
 /// A member's client ID is this and its address, so that instances find each other.
 const MEMBER_PREFIX: &str = "oncebox@";
 
@@ -42,7 +43,11 @@ pub trait Assignee: Send + Sync {
 }
 
 pub struct Group {
-    consumer: BaseConsumer<Member>,
+    cluster: Arc<Cluster>,
+    consumer: Kept<BaseConsumer<Member>>,
+    client_id: String,
+    /// Whether it uses the `consumer` protocol of KIP-848, and not the classic one.
+    broker_assigns: bool,
     subscription: Mutex<BTreeSet<String>>,
     leaving: AtomicBool,
     left: AtomicBool,
@@ -58,7 +63,7 @@ struct Member {
 
 impl Group {
     pub fn join(
-        cluster: &Cluster,
+        cluster: &Arc<Cluster>,
         address: &str,
         drain: Duration,
         assignee: Weak<dyn Assignee>,
@@ -67,22 +72,33 @@ impl Group {
         let poll_interval =
             (drain + Duration::from_secs(30)).clamp(Duration::from_secs(300), Duration::from_secs(86_400));
         let poll_interval = poll_interval.as_millis().to_string();
-        let mut config = cluster.clients.consumer_over(&[
-            ("max.poll.interval.ms", &poll_interval),
-            ("session.timeout.ms", "10000"),
-            ("heartbeat.interval.ms", "1000"),
-        ]);
+        let (clients, client_id) = (&cluster.clients, format!("{MEMBER_PREFIX}{address}"));
+        let broker_assigns = clients.of_member.get("group.protocol").is_some_and(|it| it == "consumer");
+        let mut defaults = vec![("max.poll.interval.ms", poll_interval.as_str())];
+        if !broker_assigns {
+            defaults.extend([
+                ("session.timeout.ms", "10000"),
+                ("heartbeat.interval.ms", "1000"),
+                ("partition.assignment.strategy", "cooperative-sticky"),
+            ]);
+        }
+        let mut config = clients.consumer_over(&defaults);
+        config.extend(clients.of_member.clone());
         config
-            .set("client.id", format!("{MEMBER_PREFIX}{address}"))
-            .set("group.protocol", "classic")
-            .set("partition.assignment.strategy", "cooperative-sticky")
+            .set("client.id", &client_id)
             .set("auto.offset.reset", "latest")
             .set("topic.metadata.refresh.interval.ms", "5000");
-        let member =
-            Member { quiet: Quiet::default(), assignee, commits: Mutex::default(), has_joined: false.into() };
-        let consumer = cluster.clients.create_with(&config, member)?;
+        let member = Member {
+            quiet: clients.quiet.clone(),
+            assignee,
+            commits: Mutex::default(),
+            has_joined: false.into(),
+        };
         let group = Arc::new(Self {
-            consumer,
+            cluster: cluster.clone(),
+            consumer: clients.create_with(&config, member)?,
+            client_id,
+            broker_assigns,
             subscription: Mutex::default(),
             leaving: false.into(),
             left: false.into(),
@@ -115,6 +131,36 @@ impl Group {
         self.consumer.context().has_joined.load(Ordering::SeqCst) || self.subscription.lock().is_empty()
     }
 
+    /// Why the group has put this member out for good, if it has. The client cannot join again.
+    pub fn expulsion(&self) -> Option<Problem> {
+        let (code, _) = self.consumer.client().fatal_error()?;
+        let clients = &self.cluster.clients;
+        let id = clients.of_member.get("group.instance.id").map_or("", String::as_str);
+        let taken = |why: &str| {
+            let message =
+                format!("{why} Nothing is lost. Give each instance a `group.instance.id` of its own.");
+            Problem::new("INSTANCE_ID_TAKEN", message)
+        };
+        Some(match code {
+            RDKafkaErrorCode::FencedInstanceId => taken(&format!(
+                "another process has joined the group as `{id}`, and has taken this one's place."
+            )),
+            RDKafkaErrorCode::UnreleasedInstanceId => taken(&format!(
+                "the group already has a member `{id}`: another process, or a killed one whose session has not run out."
+            )),
+            RDKafkaErrorCode::GroupAuthorizationFailed => {
+                acls_missing(&[Need::group(Operation::Read, &clients.group, "`name`")])
+            }
+            other => Problem::new(
+                "GROUP_REFUSED",
+                format!(
+                    "the group will not have this member: {other}. Nothing is lost. Check the `group.*` settings in \
+                     `kafka.properties`; `group.protocol: consumer` needs Kafka 4.0."
+                ),
+            ),
+        })
+    }
+
     /// Sent within a poll.
     pub fn commit(&self, shard: &ShardId, commit: Commit) {
         self.consumer.context().commits.lock().set(shard, commit);
@@ -138,13 +184,20 @@ impl Group {
 
     fn poll(&self) {
         let (member, mut recommitted) = (self.consumer.context(), Instant::now());
-        let mut last_error = None;
+        let (mut last_error, mut asked) = (None, Instant::now());
         while !self.leaving.load(Ordering::SeqCst) {
             if let Some(Err(error)) = self.consumer.poll(POLL)
-                && !is_transport(&error)
+                && !self.cluster.is_reported_elsewhere(&error)
+                && self.expulsion().is_none()
                 && last_error.replace(error.to_string()) != Some(error.to_string())
             {
                 tracing::warn!(%error, "the consumer group reports a fault");
+            }
+            if !self.broker_assigns || member.has_joined.load(Ordering::SeqCst) {
+                asked = Instant::now();
+            } else if asked.elapsed() >= ASK_IF_JOINED {
+                member.has_joined.fetch_or(self.has_its_assignment(), Ordering::SeqCst);
+                asked = Instant::now();
             }
             let all = recommitted.elapsed() >= RECOMMIT;
             if all {
@@ -160,6 +213,13 @@ impl Group {
         }
         self.left.store(true, Ordering::SeqCst);
     }
+
+    /// Under KIP-848 the client says nothing of an assignment that is empty or unchanged.
+    fn has_its_assignment(&self) -> bool {
+        let own = (self.client_id.clone(), self.consumer.assignment().map_or(0, |list| list.count()));
+        let view = self.cluster.describe_group(&self.cluster.clients.group);
+        view.is_ok_and(|view| view.is_stable && view.members.contains(&own))
+    }
 }
 
 impl Member {
@@ -170,11 +230,6 @@ impl Member {
 
 fn send(consumer: &BaseConsumer<Member>, list: &TopicPartitionList, mode: CommitMode) -> KafkaResult<()> {
     if list.count() == 0 { Ok(()) } else { consumer.commit(list, mode) }
-}
-
-fn is_transport(error: &KafkaError) -> bool {
-    use rdkafka::error::RDKafkaErrorCode::{AllBrokersDown, BrokerTransportFailure};
-    matches!(error.rdkafka_error_code(), Some(AllBrokersDown | BrokerTransportFailure))
 }
 
 impl ClientContext for Member {

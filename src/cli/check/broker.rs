@@ -1,6 +1,11 @@
 //! The broker, the source topics and the journal's topics, as `run` would find them.
 
-use std::{collections::BTreeMap, path::PathBuf, sync::Arc, time::Duration};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    path::PathBuf,
+    sync::Arc,
+    time::Duration,
+};
 
 use super::{
     report::{Report, counted, listed, span},
@@ -12,6 +17,7 @@ use crate::{
     journal::{KafkaJournal, journal_topic},
     kafka::Cluster,
     model::{Fault, Problem, ShardId},
+    runtime::Obstacles,
 };
 
 const CONNECT: Duration = Duration::from_secs(5);
@@ -41,6 +47,11 @@ pub fn check(
         .and_then(|cluster| Ok((cluster.topics().map_err(Fault::into_problem)?, cluster)));
     let (all, cluster) = match reached {
         Ok(reached) => reached,
+        // The check of the secrets has reported it.
+        Err(problem) if problem.code == "SECRET_MISSING" => {
+            report.skip("The broker, since a secret that it needs cannot be read.");
+            return BTreeMap::new();
+        }
         Err(problem) => {
             report.fail("kafka.brokers", problem);
             return BTreeMap::new();
@@ -54,8 +65,12 @@ pub fn check(
         kafka.brokers,
         counted(topics.len(), "topic")
     ));
+    let denied = check_rights(config, &cluster, report).unwrap_or_else(|fault| {
+        report.skip(&format!("The ACLs. {fault}."));
+        BTreeSet::new()
+    });
     let mut survey = Survey { config, kafka, cluster, all, compacted: Vec::new(), outlasting: Vec::new() };
-    for (place, topic) in topics.iter().enumerate() {
+    for (place, topic) in topics.iter().enumerate().filter(|(_, topic)| !denied.contains(*topic)) {
         match survey.look_at(topic, (place < SAMPLED_TOPICS).then_some(&mut *sample), report) {
             Ok(()) => {}
             Err(Fault::Stop(problem)) => report.fail(topic, problem),
@@ -73,6 +88,21 @@ pub fn check(
     survey.warn(&topics, report);
     survey.all.retain(|topic, _| kafka.covers(topic));
     survey.all
+}
+
+/// Returns the source topics that the ACLs keep `run` from.
+fn check_rights(config: &Config, cluster: &Cluster, report: &mut Report) -> Result<BTreeSet<String>, Fault> {
+    let Obstacles { acls, creation, unseen, denied, .. } = Obstacles::survey(config, cluster)?;
+    acls.into_iter().for_each(|problem| report.fail("kafka", problem));
+    match creation {
+        Some(problem) => report.fail("kafka", problem),
+        None => {
+            for (topic, command) in unseen.iter().zip(cluster.creation_commands(&unseen)?) {
+                report.state(format!("`run` will create {}. To do that for it: `{command}`", topic.name));
+            }
+        }
+    }
+    Ok(denied)
 }
 
 impl Survey<'_> {

@@ -29,7 +29,8 @@ pub fn check_written(inventory: &Inventory, file: &Path, report: &mut Report) {
 
 /// An error only with `live`, since a build machine seldom has the secrets.
 pub fn check_readable(inventory: &Inventory, config: &Config, live: bool, report: &mut Report) {
-    let unread = inventory.referenced.iter().filter_map(|secret| secret.reveal().err());
+    let for_kafka = config.kafka.iter().flat_map(|kafka| kafka.security.secrets());
+    let unread = inventory.referenced.iter().chain(for_kafka).filter_map(|secret| secret.reveal().err());
     // Making a client connects to nothing, and parses its certificates and keys.
     let unusable = config.targets.iter().filter_map(|target| Client::new(target, &config.limits).err());
     let malformed =

@@ -12,12 +12,34 @@ pub static KAFKA: Table = table! {
     start: Either(&[Choice(&["earliest", "latest"]), Map(&START)]) => Absent;
     /// Allows a first start beside another deployment's journal for the same topic.
     alongside: BOOLEAN => Is("false");
+    /// [TLS](kafka.md#tls-and-sasl) to the brokers. Its files are read at the start only.
+    tls: Either(&[BOOLEAN, Map(&TLS)]) => Said("on with `sasl`, otherwise off");
+    /// The login to the brokers.
+    sasl: Map(&SASL) => Absent;
     /// Passed to librdkafka. [Some are refused](configuration.md#refused-kafka-properties).
     properties: Named(&TEXT) => Absent;
     /// Kafka Connect's REST API, read only by [`check --live`](check.md).
     connect: URL => Absent;
     /// The topics of Debezium's [heartbeats](monitoring.md#heartbeats), by name or pattern, or `false`.
     heartbeats: Either(&[BOOLEAN, OneOrMore(&TEXT)]) => Said("Debezium's usual ones, if there are `topics`");
+};
+
+pub static SASL: Table = table! {
+    "SASL", "The [login to Kafka](kafka.md#tls-and-sasl). Give `password`, `oauth2` or `token`.";
+    /// The last is for `oauth2` and `token`.
+    mechanism: Choice(&["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512", "OAUTHBEARER"]) => Said("required with `password`");
+    /// It goes with `password`.
+    username: SECRET => Absent;
+    /// A changed file is used from the next login.
+    password: SECRET => Absent;
+    /// Where to fetch tokens.
+    oauth2: Map(&OAUTH2) => Absent;
+    /// The CAs to trust for the token endpoint.
+    oauth2_ca: PEM => Said("the system's CAs");
+    /// A token that something else renews. Its file is read every second.
+    token: SECRET => Absent;
+    /// SASL extensions that are sent with a token.
+    extensions: Named(&TEXT) => Absent;
 };
 
 pub static START: Table = table! {

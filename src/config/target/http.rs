@@ -205,13 +205,17 @@ pub(super) fn read_auth(field: &Field) -> Result<Auth, Mistake> {
     }
 }
 
-fn read_oauth2(field: &Field) -> Result<OAuth2, Mistake> {
-    let section = field.section(&keys::OAUTH2)?;
-    let url = section.required("token_url")?;
-    let token_url = read_url(&url)?;
-    if !token_url.username().is_empty() || token_url.password().is_some() {
-        return Err(url.mistake("holds credentials. Move them to `client_id` and `client_secret`."));
+pub(in crate::config) fn read_token_url(field: &Field) -> Result<Url, Mistake> {
+    let url = read_url(field)?;
+    if !url.username().is_empty() || url.password().is_some() {
+        return Err(field.mistake("holds credentials. Move them to `client_id` and `client_secret`."));
     }
+    Ok(url)
+}
+
+pub(in crate::config) fn read_oauth2(field: &Field) -> Result<OAuth2, Mistake> {
+    let section = field.section(&keys::OAUTH2)?;
+    let token_url = read_token_url(&section.required("token_url")?)?;
     let mut form = vec![("grant_type".to_owned(), "client_credentials".to_owned())];
     if let Some(scope) = section.get("scope") {
         let scopes = scope.one_or_more()?.iter().map(Field::text).collect::<Result<Vec<_>, _>>()?;

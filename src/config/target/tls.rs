@@ -23,7 +23,7 @@ impl Tls {
         [self.ca.as_ref(), chain, key].map(|pem| pem?.stamp())
     }
 
-    pub(super) fn read(target: &Section) -> Result<Self, Mistake> {
+    pub(in crate::config) fn read(target: &Section) -> Result<Self, Mistake> {
         let section = target.section("tls", &keys::TLS)?;
         let identity = match (section.get("cert"), section.get("key")) {
             (None, None) => None,
@@ -34,7 +34,7 @@ impl Tls {
 }
 
 /// A plain string is a path, unless it is the PEM text itself.
-fn read_pem(field: &Field) -> Result<Secret, Mistake> {
+pub(in crate::config) fn read_pem(field: &Field) -> Result<Secret, Mistake> {
     if field.is_map() || field.text()?.contains("-----BEGIN") {
         Secret::read(field)
     } else {

@@ -152,3 +152,8 @@
         - name: s
           target: api
           ai: { model: m, system: s, prompt: p, schema: { type: object }, strict: true, temperature: 0.2, max_tokens: 9, parameters: { seed: 1 } }
+- kafka: { tls: true, sasl: { mechanism: PLAIN, username: a, password: b } }
+- kafka:
+    tls: { ca: ca.pem }
+    sasl: { oauth2: { token_url: "https://id.test", client_id: a, client_secret: b }, oauth2_ca: ca.pem, extensions: { a: b } }
+- kafka: { sasl: { token: t } }

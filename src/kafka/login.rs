@@ -1,0 +1,202 @@
+//! Keeps every client's SASL credentials current. librdkafka asks for a new token only when it is
+//! polled, which idle clients and the admin client never are, so one thread hands them out instead.
+
+use std::{
+    collections::BTreeSet,
+    ffi::CString,
+    ops::Deref,
+    sync::{Arc, Weak, mpsc},
+    time::Duration,
+};
+
+use parking_lot::Mutex;
+use rdkafka::{
+    ClientContext,
+    admin::AdminClient,
+    bindings::{self, rd_kafka_t},
+    consumer::{BaseConsumer, Consumer, ConsumerContext},
+    producer::{FutureProducer, Producer},
+};
+
+use super::token::{self, Token};
+use crate::{
+    config::{Login, Sasl, Secret},
+    model::Problem,
+};
+
+/// How often a secret is read again, and the first wait after a failure.
+const LOOK_AGAIN: Duration = Duration::from_secs(1);
+const MAX_BACKOFF: Duration = Duration::from_secs(15);
+
+#[derive(PartialEq)]
+enum Credentials {
+    Password(CString, CString),
+    Token { text: CString, expires_ms: i64, extensions: Vec<CString> },
+}
+
+pub struct Keeper(Mutex<Keeping>);
+
+struct Keeping {
+    credentials: Credentials,
+    /// The addresses of their native handles.
+    clients: BTreeSet<usize>,
+}
+
+pub trait Native {
+    fn handle(&self) -> *mut rd_kafka_t;
+}
+
+/// A client whose credentials are kept current.
+pub struct Kept<T: Native> {
+    client: T,
+    keeper: Option<Arc<Keeper>>,
+}
+
+impl Keeper {
+    /// Blocks until it has the first credentials.
+    pub fn start(sasl: Sasl) -> Result<Arc<Self>, Problem> {
+        let (first, started) = mpsc::channel();
+        let keep = move || match obtain(&sasl) {
+            Err(problem) => drop(first.send(Err(problem))),
+            Ok((credentials, wait)) => {
+                let keeper = Arc::new(Self(Mutex::new(Keeping { credentials, clients: BTreeSet::new() })));
+                let weak = Arc::downgrade(&keeper);
+                first.send(Ok(keeper)).ok();
+                renew(&weak, &sasl, wait);
+            }
+        };
+        std::thread::Builder::new().name("kafka-login".into()).spawn(keep).expect("a thread starts");
+        started.recv().expect("the thread answers")
+    }
+}
+
+/// Until the last client has gone.
+fn renew(keeper: &Weak<Keeper>, sasl: &Sasl, mut wait: Duration) {
+    let mut is_failing = false;
+    loop {
+        std::thread::sleep(wait);
+        let Some(keeper) = keeper.upgrade() else { return };
+        match obtain(sasl) {
+            Ok((credentials, next)) => {
+                let mut keeping = keeper.0.lock();
+                if keeping.credentials != credentials {
+                    keeping.clients.iter().for_each(|client| credentials.give_to(*client));
+                    keeping.credentials = credentials;
+                }
+                if is_failing {
+                    tracing::info!("the credentials for Kafka are renewed again");
+                }
+                (wait, is_failing) = (next, false);
+            }
+            Err(_) if is_failing => wait = (wait * 2).min(MAX_BACKOFF),
+            Err(problem) => {
+                tracing::warn!(
+                    code = problem.code,
+                    "{problem} The earlier credentials stay in use meanwhile."
+                );
+                (wait, is_failing) = (LOOK_AGAIN, true);
+            }
+        }
+    }
+}
+
+/// Also returns when to do so again.
+fn obtain(sasl: &Sasl) -> Result<(Credentials, Duration), Problem> {
+    let (Token { text, expires_ms }, wait) = match &sasl.login {
+        Login::Password { username, password } => {
+            return Ok((Credentials::Password(c_text(username)?, c_text(password)?), LOOK_AGAIN));
+        }
+        Login::Token(secret) => (token::read(secret)?, LOOK_AGAIN),
+        Login::OAuth2 { grant, ca } => {
+            let token = token::fetch(grant, ca.as_ref())?;
+            let half_its_life = token.time_left() / 2;
+            (token, half_its_life.max(LOOK_AGAIN))
+        }
+    };
+    let printable = |text: &str| CString::new(text).expect("it is printable ASCII");
+    let extensions = sasl.extensions.iter().flat_map(|(name, value)| [printable(name), printable(value)]);
+    Ok((Credentials::Token { text: printable(&text), expires_ms, extensions: extensions.collect() }, wait))
+}
+
+fn c_text(secret: &Secret) -> Result<CString, Problem> {
+    CString::new(secret.reveal()?).map_err(|_| {
+        Problem::new("SECRET_INVALID", format!("{}: it holds a NUL. Keep only the secret.", secret.setting()))
+    })
+}
+
+impl Credentials {
+    /// Called only under the keeper's lock, for a client that it lists.
+    fn give_to(&self, client: usize) {
+        let client = client as *mut rd_kafka_t;
+        // SAFETY: `Kept` takes a client off the list before it is destroyed. Both functions are
+        // thread-safe and copy their arguments.
+        unsafe {
+            match self {
+                // It fails only on null arguments.
+                Self::Password(username, password) => {
+                    bindings::rd_kafka_sasl_set_credentials(client, username.as_ptr(), password.as_ptr());
+                }
+                // It refuses an expired token, and the client then waits for the next.
+                Self::Token { text, expires_ms, extensions } => {
+                    let mut extensions: Vec<_> = extensions.iter().map(|part| part.as_ptr()).collect();
+                    let mut why = [0; 256];
+                    bindings::rd_kafka_oauthbearer_set_token(
+                        client,
+                        text.as_ptr(),
+                        *expires_ms,
+                        c"oncebox".as_ptr(),
+                        extensions.as_mut_ptr(),
+                        extensions.len(),
+                        why.as_mut_ptr(),
+                        why.len(),
+                    );
+                }
+            }
+        }
+    }
+}
+
+impl<T: Native> Kept<T> {
+    pub(super) fn new(client: T, keeper: Option<Arc<Keeper>>) -> Self {
+        if let Some(keeper) = &keeper {
+            let mut keeping = keeper.0.lock();
+            keeping.clients.insert(client.handle() as usize);
+            keeping.credentials.give_to(client.handle() as usize);
+        }
+        Self { client, keeper }
+    }
+}
+
+impl<T: Native> Deref for Kept<T> {
+    type Target = T;
+
+    fn deref(&self) -> &T {
+        &self.client
+    }
+}
+
+impl<T: Native> Drop for Kept<T> {
+    fn drop(&mut self) {
+        if let Some(keeper) = &self.keeper {
+            keeper.0.lock().clients.remove(&(self.client.handle() as usize));
+        }
+    }
+}
+
+impl<C: ConsumerContext> Native for BaseConsumer<C> {
+    fn handle(&self) -> *mut rd_kafka_t {
+        self.client().native_ptr()
+    }
+}
+
+impl<C: ClientContext + 'static> Native for FutureProducer<C> {
+    fn handle(&self) -> *mut rd_kafka_t {
+        self.client().native_ptr()
+    }
+}
+
+impl<C: ClientContext> Native for AdminClient<C> {
+    fn handle(&self) -> *mut rd_kafka_t {
+        self.inner().native_ptr()
+    }
+}
