@@ -70,7 +70,7 @@
     api:
       auth: { oauth2: { token_url: "https://t", client_id: i, client_secret: s, scope: [a], params: { a: b }, client_auth: body } }
     conditional: { type: http, url: "http://a", idempotency: { on_412: done } }
-- targets: { preset: { preset: ietf, url: "http://a" } }
+- targets: { preset: { preset: slack, url: "http://a" } }
 - targets:
     mail:
       type: smtp

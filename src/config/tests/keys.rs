@@ -172,8 +172,9 @@ fn choices_bounds_and_required_keys_are_the_loaders() {
             _ => {}
         }
         if let (Some((_, key)), Some(config)) = (place.key, place.without()) {
-            let is_refused = load(&config).is_err();
-            assert!(is_refused || !matches!(key.usual, Usual::Required), "{at} is not required");
+            // Without its `file`, the map is a schema itself.
+            let is_required = matches!(key.usual, Usual::Required) && !at.ends_with("/schema/file");
+            assert!(!is_required || load(&config).is_err(), "{at} is not required");
         }
     }
 }
