@@ -152,8 +152,10 @@
         - name: s
           target: api
           ai: { model: m, system: s, prompt: p, schema: { type: object }, strict: true, temperature: 0.2, max_tokens: 9, parameters: { seed: 1 } }
-- kafka: { tls: true, sasl: { mechanism: PLAIN, username: a, password: b } }
+- kafka: { brokers: b, topics: t, tls: true, sasl: { mechanism: PLAIN, username: a, password: b } }
 - kafka:
+    brokers: b
+    topics: t
     tls: { ca: ca.pem }
     sasl: { oauth2: { token_url: "https://id.test", client_id: a, client_secret: b }, oauth2_ca: ca.pem, extensions: { a: b } }
-- kafka: { sasl: { token: t } }
+- kafka: { brokers: b, topics: t, sasl: { token: t } }
