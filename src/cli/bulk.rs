@@ -32,7 +32,7 @@ const PROGRESS: Duration = Duration::from_secs(2);
 
 #[derive(clap::Args)]
 pub struct BulkArgs {
-    /// Any but correct, which needs each operation's own values
+    /// What to do. `correct` is refused, since it needs each operation's own values: see `replay`
     action: Verb,
     /// With assign: the new owner
     #[arg(long = "to", value_name = "OWNER")]

@@ -11,19 +11,19 @@ use crate::runtime::desk::{Pause, Resume};
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// Only this target
+    /// A target: nothing is sent to it
     #[arg(long, value_name = "NAME")]
     target: Option<String>,
-    /// Only this workflow
+    /// A workflow: none of its steps is sent
     #[arg(long, value_name = "NAME")]
     workflow: Option<String>,
-    /// Only this topic's shards
+    /// A topic: its shards neither read nor send
     #[arg(long)]
     topic: Option<String>,
-    /// Only this partition
+    /// With --topic: only this partition
     #[arg(long, value_name = "N")]
     partition: Option<i32>,
-    /// Why. It is journaled with your name. A pause needs one
+    /// Why. It is journaled with your name, and only `resume` can do without
     #[arg(long, value_name = "TEXT")]
     reason: Option<String>,
     #[command(flatten)]

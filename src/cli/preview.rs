@@ -6,7 +6,7 @@ use super::{Failure, text::printable};
 
 #[derive(clap::Args)]
 pub struct Consent {
-    /// Make the changes. Without it, they are only shown
+    /// Make the changes, with a --reason. Without it, they are only shown
     #[arg(long, global = true)]
     pub yes: bool,
     /// Why. It is journaled with your name, and --yes needs it

@@ -43,7 +43,7 @@ enum Choice {
     Topic,
     /// Replace a missing, damaged or different journal, keeping what is left of it (JOURNAL_...)
     NewJournal {
-        /// When the lost stretch began [default: the last time recorded]
+        /// When the lost stretch began, such as 2026-01-31T09:00:00Z [default: the last time recorded]
         #[arg(long, value_name = "TIME", value_parser = time)]
         doubt_since: Option<i64>,
         /// When calls surely stopped. Events made later are not in doubt [default: now]

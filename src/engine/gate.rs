@@ -153,7 +153,7 @@ impl Gate {
     /// Notes an attempt's verdict, and says whether the target was already paused.
     pub fn observe(&mut self, call: &Observation, now_ms: u64) -> bool {
         let was_paused = self.pause().is_some();
-        if matches!(call.verdict, Verdict::Done | Verdict::Rejected) {
+        if call.verdict.is_an_answer() {
             self.succeeded(call.sent_us);
             return was_paused;
         }
@@ -169,7 +169,7 @@ impl Gate {
     /// The same for a lookup. It begins and ends no pause, since reads can be well while writes fail.
     pub fn observe_lookup(&mut self, call: &Observation, now_ms: u64) -> bool {
         let was_paused = self.pause().is_some();
-        if !matches!(call.verdict, Verdict::Done | Verdict::Rejected) {
+        if !call.verdict.is_an_answer() {
             self.slow_down(call.retry_after_ms, now_ms);
             if was_paused {
                 self.breaker.failed(call, now_ms);
@@ -192,7 +192,7 @@ impl Gate {
         };
         probing.suspected = false;
         // A probe that is itself refused, say for a wrong path, must not keep the gate shut for ever.
-        if !matches!(probe.verdict, Verdict::Done | Verdict::Rejected) {
+        if !probe.verdict.is_an_answer() {
             probing.sees_outage = true;
             self.slow_down(probe.retry_after_ms, now_ms);
             self.breaker.failed(probe, now_ms);

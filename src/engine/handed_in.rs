@@ -23,7 +23,8 @@ pub enum Submitted {
 }
 
 /// What a backfill does with one record.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, serde::Serialize, serde::Deserialize, schemars::JsonSchema)]
+#[serde(rename_all = "snake_case")]
 pub enum Backfill {
     Runs,
     RanBefore,
@@ -35,7 +36,6 @@ pub enum Backfill {
     Unproven,
     /// The workflow cannot read it.
     Invalid(Problem),
-    Full,
 }
 
 impl<S: Store> Engine<S> {
@@ -82,6 +82,7 @@ impl<S: Store> Engine<S> {
     }
 
     /// Runs today's workflow at that place, and no other, for a past event. Without `apply`, only says what it would do.
+    /// Apply nothing while it [is full](Self::is_full).
     pub fn backfill(
         &mut self,
         record: Record,
@@ -129,9 +130,6 @@ impl<S: Store> Engine<S> {
                 *begun.event.operations.remove(0).problem.expect("a case has its problem"),
             ));
         }
-        if apply && self.is_full() {
-            return Ok(Backfill::Full);
-        }
         if apply {
             (begun.event.standing, begun.event.offset) = (Standing::Backfilled, None);
             self.begin(begun, record);
@@ -139,7 +137,7 @@ impl<S: Store> Engine<S> {
         Ok(Backfill::Runs)
     }
 
-    fn is_full(&self) -> bool {
+    pub fn is_full(&self) -> bool {
         self.draining
             || self.is_backed_up()
             || self.is_at_parking_cap()

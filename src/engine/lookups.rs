@@ -12,7 +12,7 @@ use super::{
 use crate::{
     config::{Answer, Earlier, Timing},
     model::{
-        Details, Entry, Event, Fault, Finding, Look, Next, OperationState, Problem, Request, Slot, Verdict,
+        Details, Entry, Event, Fault, Finding, Look, Next, OperationState, Problem, Request, Slot,
         Whereabouts,
     },
 };
@@ -147,7 +147,7 @@ impl<S: Store> Engine<S> {
             Answer::Found(details) => Weighed { details, ..Weighed::of(Finding::Found) },
             Answer::Absent => self.weigh_absence(slot, inquiry, question.asked_ms),
             Answer::CannotTell(cause) => {
-                let in_outage = while_paused && !matches!(reply.verdict, Verdict::Done | Verdict::Rejected);
+                let in_outage = while_paused && !reply.verdict.is_an_answer();
                 Weighed {
                     free_after_ms: in_outage.then_some(timing.initial_ms),
                     retry_after_ms: reply.retry_after_ms.unwrap_or(0),

@@ -107,7 +107,7 @@ impl<S: Store> Engine<S> {
     }
 
     /// Finished ones first, oldest first.
-    pub(super) fn events_with(&self, id: &EventId) -> Result<Vec<EventState>, Fault> {
+    pub fn events_with(&self, id: &EventId) -> Result<Vec<EventState>, Fault> {
         self.gather(id, id.fingerprint())
     }
 

@@ -11,7 +11,7 @@ use super::{
 };
 use crate::{
     config::{Answer, Otherwise},
-    model::{Fault, Next, OperationState, Problem, Slot, Verdict},
+    model::{Fault, Next, OperationState, Problem, Slot},
 };
 
 pub const PRECONDITION_FAILED: &str = "PRECONDITION_FAILED";
@@ -103,8 +103,7 @@ impl<S: Store> Engine<S> {
                 }
                 Answer::Absent => self.after_no(*slot, precondition.otherwise),
                 Answer::CannotTell(cause) => {
-                    let in_outage =
-                        while_paused && !matches!(reply.verdict, Verdict::Done | Verdict::Rejected);
+                    let in_outage = while_paused && !reply.verdict.is_an_answer();
                     self.after_no_answer(*slot, &cause, precondition.attempts, in_outage);
                 }
             }

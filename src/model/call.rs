@@ -51,6 +51,11 @@ impl Verdict {
     pub const ALL: [Self; 5] =
         [Self::Done, Self::NotExecuted, Self::Rejected, Self::Unauthorised, Self::Unknown];
 
+    /// The target has judged the request, so it is up.
+    pub fn is_an_answer(self) -> bool {
+        matches!(self, Self::Done | Self::Rejected)
+    }
+
     pub fn name(self) -> &'static str {
         match self {
             Self::Done => "done",

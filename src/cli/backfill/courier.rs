@@ -10,8 +10,9 @@ use super::{
 };
 use crate::{
     cli::{reach::Reached, text::printable},
+    engine::Backfill as Fate,
     model::ShardId,
-    runtime::desk::backfill::{BATCH_RECORDS, Backfill, Fate, Report, Word},
+    runtime::desk::backfill::{BATCH_RECORDS, Backfill, Report, Word},
 };
 
 /// Encoded. With the rest of the question, it fits the route's limit.

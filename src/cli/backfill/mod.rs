@@ -23,7 +23,7 @@ pub struct Args {
     /// Read past records from a file, or `-` for standard input, instead of Kafka
     #[arg(long, value_name = "FILE")]
     from: Option<PathBuf>,
-    /// Only events made at or after this time
+    /// Only events made at or after this time, such as 2026-01-31T09:00:00Z
     #[arg(long, value_name = "TIME", value_parser = time)]
     since: Option<i64>,
     /// Only events made before this time

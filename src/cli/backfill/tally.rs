@@ -8,8 +8,8 @@ use std::{
 
 use crate::{
     cli::text::{printable, table},
+    engine::Backfill as Fate,
     model::Problem,
-    runtime::desk::backfill::Fate,
 };
 
 const EXAMPLES: usize = 3;

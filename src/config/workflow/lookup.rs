@@ -22,7 +22,7 @@ use crate::{
         template::{self, Code, Earlier, Scope, Site, Source},
         units,
     },
-    model::{Contract, Details, Event, OperationKey, Problem, Reply, Request, Verdict},
+    model::{Contract, Details, Event, OperationKey, Problem, Reply, Request},
 };
 
 #[derive(Serialize, Deserialize)]
@@ -217,7 +217,7 @@ impl Lookup {
     ) -> Answer {
         let cannot_tell = |why: &str| Answer::CannotTell(format!("{}{why}", reply.detail()));
         // A condition such as `status != 200` must not take an outage or a bad token for absence.
-        let is_answer = matches!(reply.verdict, Verdict::Done | Verdict::Rejected);
+        let is_answer = reply.verdict.is_an_answer();
         let (Some(response), Ok(keys)) =
             (reply.response.as_ref().filter(|_| is_answer), sent.keys(event, id, earlier, false))
         else {

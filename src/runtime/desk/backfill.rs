@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Answer, Caller, Question, bad_request};
 use crate::{
-    engine::{Backfill as Decided, Store},
+    engine::Backfill as Fate,
     model::{Act, EventId, Fault, Problem, Record, ShardId, Standing},
     runtime::{
         Mode, Node, Phase, Site, blocking,
@@ -65,18 +65,6 @@ pub struct Report {
     /// By record, as far as the shard has taken them.
     pub fates: Vec<Fate>,
     pub is_full: bool,
-}
-
-#[derive(Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "snake_case")]
-pub enum Fate {
-    Runs,
-    RanBefore,
-    NoMatch,
-    NotAnEvent,
-    Disputed,
-    Unproven,
-    Invalid(Problem),
 }
 
 impl Question for Backfill {
@@ -174,33 +162,22 @@ impl Backfill {
         };
         let mut runs = 0;
         for record in records {
-            let mut decided = engine.backfill(record.clone(), place, self.include_unproven, false)?;
-            if let (Decided::Runs, Some(act)) = (&decided, &act) {
+            let fate = engine.backfill(record.clone(), place, self.include_unproven, false)?;
+            if let (Fate::Runs, Some(act)) = (&fate, &act) {
                 if runs == self.most_runs {
                     break;
                 }
                 runs += 1;
                 // At the cap the shard would stop reading, so live traffic keeps half of the room.
-                decided = if engine.state().parked_bytes() >= engine.config().limits.parked_bytes / 2 {
-                    Decided::Full
-                } else {
-                    journal_once(engine, act);
-                    engine.backfill(record, place, self.include_unproven, true)?
-                };
-            }
-            report.fates.push(match decided {
-                Decided::Runs => Fate::Runs,
-                Decided::RanBefore => Fate::RanBefore,
-                Decided::NoMatch => Fate::NoMatch,
-                Decided::NotAnEvent => Fate::NotAnEvent,
-                Decided::Disputed => Fate::Disputed,
-                Decided::Unproven => Fate::Unproven,
-                Decided::Invalid(problem) => Fate::Invalid(problem),
-                Decided::Full => {
-                    report.is_full = true;
+                report.is_full = engine.is_full()
+                    || engine.state().parked_bytes() >= engine.config().limits.parked_bytes / 2;
+                if report.is_full {
                     break;
                 }
-            });
+                journal_once(engine, act);
+                engine.backfill(record, place, self.include_unproven, true)?;
+            }
+            report.fates.push(fate);
         }
         Ok(Ok(report))
     }
@@ -217,9 +194,7 @@ impl Backfill {
 
 /// Whether it has the event itself, and not only word from `migrate` that another shard has it.
 fn knows(engine: &Engine, id: &EventId) -> Result<bool, Fault> {
-    let finished = engine.store.receipts(id.fingerprint())?;
-    let events = engine.state().with_fingerprint(id.fingerprint()).chain(&finished);
-    let standings: Vec<_> = events.filter(|event| event.has_id(id)).map(|event| event.standing).collect();
+    let standings: Vec<_> = engine.events_with(id)?.iter().map(|event| event.standing).collect();
     let is_own = |it: &Standing| !matches!(it, Standing::Moved | Standing::Backfilled);
     Ok(standings.iter().any(is_own) || !standings.is_empty() && !standings.contains(&Standing::Moved))
 }

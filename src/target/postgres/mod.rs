@@ -94,7 +94,7 @@ impl PostgresTarget {
         };
         // After any other verdict the connection is closed, which rolls back too. The next one may
         // reach a new primary, or bring new credentials.
-        if matches!(reply.verdict, Verdict::Done | Verdict::Rejected)
+        if reply.verdict.is_an_answer()
             && let Ok(Ok(())) = timeout_at(end.into(), connection.client.batch_execute("rollback")).await
         {
             self.pool.put_back(connection);
