@@ -11,12 +11,18 @@ fn records() -> String {
     events(0..3, 1).map(|record| record.line("outbox.event.Order")).collect()
 }
 
-fn instance(receiver: &Receiver) -> Instance {
+fn instance(receiver: &Receiver, fixture: &str) -> Instance {
     let mut config = config_without_kafka("fixture", receiver);
     config["workflows"]["deliver"] = workflow(json!({ "path": "/today" }));
     config["retention"] = json!({ "window": "500w", "bodies": "500w" });
     let oncebox = Instance::new(config);
     std::fs::write(oncebox.path("records.jsonl"), records()).unwrap();
+    let stored = repository_file("tests/fixtures/formats").join(fixture);
+    for file in files_under(&stored) {
+        let copy = oncebox.path("data").join(file.strip_prefix(&stored).unwrap());
+        std::fs::create_dir_all(copy.parent().unwrap()).unwrap();
+        std::fs::copy(file, copy).unwrap();
+    }
     oncebox
 }
 
@@ -28,12 +34,7 @@ fn feed(oncebox: &mut Instance) {
 #[test]
 fn a_local_journal_of_format_1_keeps_its_receipts_keys_and_bytes() {
     let receiver = Receiver::start(Mode::Keyed);
-    let (mut oncebox, stored) = (instance(&receiver), repository_file("tests/fixtures/formats/data-1"));
-    for file in files_under(&stored) {
-        let copy = oncebox.path("data").join(file.strip_prefix(&stored).unwrap());
-        std::fs::create_dir_all(copy.parent().unwrap()).unwrap();
-        std::fs::copy(file, copy).unwrap();
-    }
+    let mut oncebox = instance(&receiver, "data-1");
     feed(&mut oncebox);
     assert_eq!(receiver.requests(), 0);
     let held = oncebox.show(&event_id(1)).remove(0);
@@ -53,4 +54,27 @@ fn a_local_journal_of_format_1_keeps_its_receipts_keys_and_bytes() {
         (log[0].idempotency_key.as_deref(), log[0].body.as_str()),
         (Some(text(&held, "key")), r#"{"n": 1, "key": "key-0"}"#)
     );
+}
+
+/// Event 0 is done and came three times. Event 1 has a corrected field, 2 is assigned, 3 is corrected with no
+/// field, and the workflow is paused. Its steps were `/send` and `/then`.
+#[test]
+fn so_do_corrections_owners_pauses_and_counts_of_duplicates() {
+    let receiver = Receiver::start(Mode::Keyed);
+    let mut oncebox = instance(&receiver, "data-1-cases");
+    std::fs::write(oncebox.path("records.jsonl"), "").unwrap();
+    assert_eq!(oncebox.status()["pauses"][0]["name"], "deliver");
+    assert_eq!(oncebox.list("held")[0]["owner"], "billing");
+    let shown = oncebox.cli(&["show", "00000000-0000-4000-8000-000000000000", "--json"]);
+    assert_eq!(serde_json::from_str::<serde_json::Value>(&shown).unwrap()["events"][0]["duplicates"], 2);
+
+    oncebox.cli(&["resume"]);
+    feed(&mut oncebox);
+    let (calls, body) = (receiver.calls_for(1), r#"{"n":1,"key":"key-1","tag":"good"}"#);
+    assert_eq!(
+        calls.iter().map(|it| (&*it.path, &*it.body)).collect::<Vec<_>>(),
+        [("/send", body), ("/then", body)]
+    );
+    assert_eq!(calls[0].idempotency_key.as_deref(), Some("740776f4-5c7d-82cf-9fea-135463295f5d"));
+    assert_eq!((receiver.calls_for(3).len(), receiver.requests()), (2, 4));
 }
