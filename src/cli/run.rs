@@ -56,6 +56,7 @@ pub async fn run(args: Args) -> Result<(), Failure> {
             drained = async { let drained = instance.drained().await; node.flush_notices().await; drained }, if drain => drained.map(|()| true),
             () = show_progress(&node), if drain && std::io::stderr().is_terminal() => Ok(false),
             () = reload_at_each(hangup, &node, &args.config.config) => Ok(false),
+            problem = node.expelled() => Err(problem),
             () = signalled() => Ok(false),
         },
     };
