@@ -16,8 +16,9 @@ const SECTIONS: [(&str, &str); 3] = [
     (
         "Where to start",
         "oncebox demo            # see what it does
-oncebox init            # write oncebox.yaml, then set the target's url in it
+oncebox init            # write oncebox.yaml; with --brokers and --topic, for your outbox
 oncebox check --live    # try it against the broker, calling no target
+oncebox run --dry-run   # print the requests that it would send
 oncebox run             # the console is then at http://localhost:8686
 oncebox help resolve    # any command's flags and examples",
     ),
@@ -42,9 +43,11 @@ The config reads any other as ${NAME} or { env: NAME }.",
 const EXAMPLES: &str = "\
 demo --keep
 init -c shop.yaml
+init --brokers localhost:9092 --topic outbox.event.order
 check --live
 check --strict --sample records.jsonl
 run -c /etc/oncebox/oncebox.yaml
+run --dry-run
 run --from records.jsonl
 decode records.jsonl
 drill samples.jsonl --distrust billing
@@ -54,7 +57,7 @@ list --state held --older-than 1h
 show order-42
 audit --kind decision --since 7d
 audit --output audit.csv --cursor-file audit.cursor
-verify
+verify --outbox postgres://reader@db/shop --since 24h
 resolve KEY confirm --provider-id ch_123 --reason 'it is in their dashboard'
 resolve KEY retry --accept-risk --reason 'they have no trace of it'
 bulk assign --target billing --to payments
