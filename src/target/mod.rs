@@ -10,6 +10,7 @@ mod tls;
 
 use std::time::Instant;
 
+pub use self::postgres::encryption::AnyName;
 pub use http::contract::fulfil;
 pub use tls::install_tls;
 

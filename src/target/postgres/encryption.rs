@@ -53,9 +53,9 @@ pub fn client_config(target: &str, postgres: &Postgres) -> Result<ClientConfig, 
 /// With no `roots`, any issuer too. The server must still hold its certificate's key, on which SCRAM's
 /// channel binding rests.
 #[derive(Debug)]
-struct AnyName {
-    roots: Option<RootCertStore>,
-    algorithms: WebPkiSupportedAlgorithms,
+pub struct AnyName {
+    pub roots: Option<RootCertStore>,
+    pub algorithms: WebPkiSupportedAlgorithms,
 }
 
 impl ServerCertVerifier for AnyName {

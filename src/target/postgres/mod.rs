@@ -1,6 +1,6 @@
 //! The Postgres target. Each attempt is one explicit transaction, so only its COMMIT can leave doubt.
 
-mod encryption;
+pub(super) mod encryption;
 mod failure;
 mod key_table;
 mod params;

@@ -61,7 +61,9 @@ impl Address {
                 "sslcert" | "ssl-cert" => cert = pem()?,
                 "sslkey" | "ssl-key" => key = pem()?,
                 _ => {
-                    return Err(invalid("takes only the parameters sslmode, sslrootcert, sslcert and sslkey"));
+                    return Err(invalid(
+                        "takes only the parameters sslmode, sslrootcert, sslcert and sslkey",
+                    ));
                 }
             }
         }

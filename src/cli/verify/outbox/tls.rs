@@ -3,10 +3,9 @@
 use std::sync::Arc;
 
 use rustls::{
-    ClientConfig, DigitallySignedStruct, Error, RootCertStore, SignatureScheme,
-    client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier},
-    crypto::{CryptoProvider, WebPkiSupportedAlgorithms, verify_tls12_signature, verify_tls13_signature},
-    pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime, pem::PemObject},
+    ClientConfig, RootCertStore,
+    crypto::CryptoProvider,
+    pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject},
 };
 use rustls_platform_verifier::BuilderVerifierExt;
 
@@ -14,7 +13,7 @@ use super::{
     Stop,
     address::{Address, Encryption},
 };
-use crate::target::install_tls;
+use crate::target::{AnyName, install_tls};
 
 pub fn client_config(address: &Address) -> Result<ClientConfig, Stop> {
     let certificates =
@@ -30,50 +29,13 @@ pub fn client_config(address: &Address) -> Result<ClientConfig, Stop> {
         }
         None if address.encryption == Encryption::Verified => builder.with_platform_verifier()?,
         None => {
-            let any = AnyCertificate(builder.crypto_provider().signature_verification_algorithms);
+            let any = AnyName {
+                roots: None,
+                algorithms: builder.crypto_provider().signature_verification_algorithms,
+            };
             builder.dangerous().with_custom_certificate_verifier(Arc::new(any))
         }
     };
     let Some((chain, key)) = &address.identity else { return Ok(builder.with_no_client_auth()) };
     Ok(builder.with_client_auth_cert(certificates(chain)?, PrivateKeyDer::from_pem_slice(key.as_bytes())?)?)
-}
-
-#[derive(Debug)]
-struct AnyCertificate(WebPkiSupportedAlgorithms);
-
-type Signed = Result<HandshakeSignatureValid, Error>;
-
-impl ServerCertVerifier for AnyCertificate {
-    fn verify_server_cert(
-        &self,
-        _: &CertificateDer<'_>,
-        _: &[CertificateDer<'_>],
-        _: &ServerName<'_>,
-        _: &[u8],
-        _: UnixTime,
-    ) -> Result<ServerCertVerified, Error> {
-        Ok(ServerCertVerified::assertion())
-    }
-
-    fn verify_tls12_signature(
-        &self,
-        text: &[u8],
-        by: &CertificateDer<'_>,
-        it: &DigitallySignedStruct,
-    ) -> Signed {
-        verify_tls12_signature(text, by, it, &self.0)
-    }
-
-    fn verify_tls13_signature(
-        &self,
-        text: &[u8],
-        by: &CertificateDer<'_>,
-        it: &DigitallySignedStruct,
-    ) -> Signed {
-        verify_tls13_signature(text, by, it, &self.0)
-    }
-
-    fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
-        self.0.supported_schemes()
-    }
 }
