@@ -7,13 +7,14 @@ use std::{
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::Serialize;
-use serde_json::value::RawValue;
+use serde_json::{Map, Value, json, value::RawValue};
 
 use super::{Failure, open_input, text::printable};
 use crate::{
-    config::Config,
-    decode::{decode, file::Records, minify},
+    config::{Config, Registry},
+    decode::{file::Records, minify},
     model::{DecodeRules, Decoded, Event, Invalid, Payload, Problem},
+    registry::decode_with,
 };
 
 /// How many characters of a payload the table shows.
@@ -26,17 +27,47 @@ pub struct Args {
     /// Print one line of JSON for each record
     #[arg(long)]
     json: bool,
-    /// Use this config's `decode` and `limits` settings
+    /// Use this config's `decode`, `registry` and `limits` settings
     #[arg(short, long, value_name = "CONFIG")]
     config: Option<PathBuf>,
+    /// Fetch schemas from this registry. This and --schema replace the config's `registry`
+    #[arg(long, value_name = "URL")]
+    registry: Option<String>,
+    /// A schema file, for a schema ID or for a topic's unframed values
+    #[arg(long, value_name = "ID_OR_TOPIC=FILE", value_parser = named_file)]
+    schema: Vec<(String, String)>,
+    /// A file that those schemas import or refer to by this name
+    #[arg(long, value_name = "NAME=FILE", value_parser = named_file, requires = "schema")]
+    reference: Vec<(String, String)>,
+}
+
+fn named_file(text: &str) -> Result<(String, String), &'static str> {
+    let (name, file) = text.split_once('=').ok_or("expected a name, `=` and a file, such as 7=order.avsc")?;
+    Ok((name.to_owned(), file.to_owned()))
+}
+
+impl Args {
+    /// The config's `registry` section that the flags stand for.
+    fn registry_section(&self) -> Option<Value> {
+        let references =
+            Map::from_iter(self.reference.iter().map(|(name, file)| (name.clone(), json!(file))));
+        let files = self.schema.iter().map(|(name, file)| {
+            let by = if name.parse::<u64>().is_ok() { "id" } else { "topic" };
+            json!({ by: name, "file": file, "references": references })
+        });
+        let mut section = Map::from_iter(self.registry.iter().map(|url| ("url".to_owned(), json!(url))));
+        section.extend((!self.schema.is_empty()).then(|| ("schemas".to_owned(), files.collect())));
+        (!section.is_empty()).then(|| section.into())
+    }
 }
 
 pub fn run(args: Args) -> Result<(), Failure> {
-    let rules = match &args.config {
-        Some(path) => Config::load(path)?.decode,
-        None => DecodeRules::default(),
-    };
-    match show(&args, &rules, &mut io::stdout().lock()) {
+    let config = args.config.as_deref().map(Config::load).transpose()?;
+    let (mut rules, mut registry) = config.map(|it| (it.decode, it.registry)).unwrap_or_default();
+    if let Some(section) = args.registry_section() {
+        rules.schemas = Some(registry.insert(Registry::of_flags(&section)?).schemas.clone());
+    }
+    match show(&args, &rules, registry.as_ref(), &mut io::stdout().lock()) {
         // The reader, such as `head`, has seen enough.
         Err(failure) if failure.downcast_ref().map(io::Error::kind) == Some(io::ErrorKind::BrokenPipe) => {
             Ok(())
@@ -45,11 +76,16 @@ pub fn run(args: Args) -> Result<(), Failure> {
     }
 }
 
-fn show(args: &Args, rules: &DecodeRules, out: &mut impl Write) -> Result<(), Failure> {
+fn show(
+    args: &Args,
+    rules: &DecodeRules,
+    registry: Option<&Registry>,
+    out: &mut impl Write,
+) -> Result<(), Failure> {
     let mut table = Table::default();
     for item in Records::new(open_input(&args.file)?, rules.max_record_bytes) {
         let decoded = match item {
-            Ok(record) => decode(&record, rules),
+            Ok(record) => decode_with(&record, rules, registry)?,
             Err(error) if error.raw().is_none() => {
                 return Err(format!("{}, {error}", args.file.display()).into());
             }

@@ -14,6 +14,7 @@ mod keys;
 mod mask;
 mod notices;
 mod oversight;
+mod registry;
 mod reload;
 mod rules;
 mod secret;
@@ -42,7 +43,8 @@ pub use self::keys::{json_schema, reference_page};
 pub use self::yaml::text_of;
 pub use self::{
     api::*, error::ConfigError, inventory::*, kafka::*, kafka_security::*, mask::*, notices::*, oversight::*,
-    reload::Written, secret::*, target::*, units::duration, webhook_events::*, webhooks::*, workflow::*,
+    registry::*, reload::Written, secret::*, target::*, units::duration, webhook_events::*, webhooks::*,
+    workflow::*,
 };
 use crate::model::{DecodeRules, Shape};
 
@@ -69,6 +71,7 @@ pub struct Config {
     /// Whether it takes inbound events. Default: without Kafka, or with an endpoint that has `events`.
     pub inbound: bool,
     pub decode: DecodeRules,
+    pub registry: Option<Registry>,
     pub targets: Vec<Arc<Target>>,
     pub workflows: Vec<Arc<Workflow>>,
     pub webhooks: Webhooks,

@@ -3,8 +3,8 @@
 use std::{net::SocketAddr, sync::Arc, time::Duration};
 
 use super::{
-    Api, Config, Expired, JournalKind, Kafka, Limits, Log, Mask, Notices, Retention, Target, Webhooks,
-    Written,
+    Api, Config, Expired, JournalKind, Kafka, Limits, Log, Mask, Notices, Registry, Retention, Target,
+    Webhooks, Written,
     error::Mistake,
     field::{Field, Section},
     keys,
@@ -25,9 +25,11 @@ pub fn read(root: &Field) -> Result<Config, Mistake> {
     let limits = top.section("limits", &keys::LIMITS)?;
     let longest_timeout = targets.iter().map(|target| target.timeout).max().unwrap_or_default();
     let workflows = read_workflows(&top.required("workflows")?, &targets, &webhooks)?;
+    let data_dir = top.value("data_dir", Field::file_path)?;
+    let registry = top.optional("registry", |field| Registry::read(field, Some(&data_dir)))?;
     Ok(Config {
         name,
-        data_dir: top.value("data_dir", Field::file_path)?,
+        data_dir,
         listen: top.value("listen", read_listen)?,
         advertise: top.optional("advertise", read_advertise)?,
         api: Api::read(&top, &workflows)?,
@@ -36,7 +38,8 @@ pub fn read(root: &Field) -> Result<Config, Mistake> {
         journal: read_journal(&top, kafka.is_some())?,
         kafka,
         inbound,
-        decode: read_decode(&top, &limits)?,
+        decode: read_decode(&top, &limits, registry.as_ref())?,
+        registry,
         workflows,
         targets,
         webhooks,
@@ -107,7 +110,7 @@ fn read_targets(field: &Field) -> Result<Vec<Arc<Target>>, Mistake> {
     entries.iter().map(|entry| Target::read(entry.key, &entry.value).map(Arc::new)).collect()
 }
 
-fn read_decode(top: &Section, limits: &Section) -> Result<DecodeRules, Mistake> {
+fn read_decode(top: &Section, limits: &Section, registry: Option<&Registry>) -> Result<DecodeRules, Mistake> {
     let shapes = [
         ("auto", Shape::Auto),
         ("router", Shape::Router),
@@ -131,6 +134,8 @@ fn read_decode(top: &Section, limits: &Section) -> Result<DecodeRules, Mistake> 
         key: place("key")?,
         payload: place("payload")?,
         created_at: place("created_at")?,
+        logical_types: section.optional("logical_types", Field::boolean)?,
+        schemas: registry.map(|registry| registry.schemas.clone() as _),
         max_record_bytes: limits.value("record", |field| field.size(1))? as usize,
         max_json_depth: limits.value("json_depth", |field| field.count(1..=120))? as usize,
     })

@@ -11,6 +11,7 @@ mod fields;
 pub mod file;
 mod json;
 mod problem;
+pub mod schema;
 mod shapes;
 mod time;
 
@@ -24,6 +25,8 @@ pub use converter::key_encoding;
 pub use converter::{encoding_of, header_text};
 pub use json::minify;
 
+use std::borrow::Cow;
+
 use crate::model::{DecodeRules, Decoded, Record};
 
 /// One record, and the rules that it is read by.
@@ -35,10 +38,18 @@ struct Reader<'a> {
 
 /// Never panics, whatever the bytes.
 pub fn decode(record: &Record, rules: &DecodeRules) -> Decoded {
-    let reader = Reader { record, rules };
+    if let Some(decoded) = rules.schemas.as_ref().and_then(|schemas| schemas.read(record, rules)) {
+        return decoded;
+    }
     let size = record.size();
     if size > rules.max_record_bytes {
-        return reader.refuse(problem::record_too_large(size, rules.max_record_bytes));
+        return Reader { record, rules }.refuse(problem::record_too_large(size, rules.max_record_bytes));
     }
-    reader.read()
+    schema::read_json(record, rules)
+}
+
+/// The encoding that a shard records for this record's key. See [`encoding_of`].
+pub fn key_encoding_of(record: &Record, rules: &DecodeRules) -> Option<Cow<'static, str>> {
+    let by_schema = rules.schemas.as_ref().and_then(|schemas| schemas.key_encoding(record, rules));
+    by_schema.map(Cow::Owned).or_else(|| encoding_of(record.key.as_deref()?).map(Cow::Borrowed))
 }

@@ -110,7 +110,7 @@ pub fn value_is_struct() -> Problem {
 pub fn value_is_framed() -> Problem {
     let message = format!(
         "the value is framed for a schema registry (Avro or Protobuf) and the record has no `id` header. \
-         Use the outbox router, which adds one, with `value.converter` set to {STRING_CONVERTER}; or set \
+         Set `registry.url`; or use the outbox router with `value.converter` set to {STRING_CONVERTER}; or set \
          `value.converter` to {JSON_CONVERTER}."
     );
     Problem::new("VALUE_REGISTRY_FRAMED", message)

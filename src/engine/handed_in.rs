@@ -90,8 +90,10 @@ impl<S: Store> Engine<S> {
         include_unproven: bool,
         apply: bool,
     ) -> Result<Backfill, Fault> {
-        let Decoded::Event(event) = decode(&record, &self.config.decode_rules(&self.shard.topic)) else {
-            return Ok(Backfill::NotAnEvent);
+        let event = match self.decode(&record) {
+            Ok(Decoded::Event(event)) => event,
+            Ok(_) => return Ok(Backfill::NotAnEvent),
+            Err(not_yet) => return Ok(Backfill::Invalid(not_yet.into_problem())),
         };
         let (workflow, known) = (self.config.workflows[workflow].clone(), self.events_with(&event.id)?);
         if workflow.matches(&event) == Ok(false) {

@@ -1,12 +1,14 @@
 //! Records from the source, one by one and in order.
 
+use std::borrow::Cow;
+
 use super::{
     Cause, Engine, InHand, Store,
     memos::IDENTITY_CONFLICT,
     reading::{Begun, Occasion, Reading, record_digest},
 };
 use crate::{
-    decode::{decode, encoding_of},
+    decode::key_encoding_of,
     model::{
         Body, Course, Decoded, Entry, EventState, Fault, Operation, OperationState, Problem, Record, Slot,
         Standing, Whereabouts, count_by_name,
@@ -43,7 +45,7 @@ impl<S: Store> Engine<S> {
             self.next_offset = offset + 1;
             return Ok(());
         }
-        let decoded = decode(&record, &self.config.decode_rules(&self.shard.topic));
+        let decoded = self.decode(&record)?;
         if matches!(decoded, Decoded::Event(_)) {
             self.check_key_encoding(&record)?;
         }
@@ -74,7 +76,7 @@ impl<S: Store> Engine<S> {
     /// Begins a record that `migrate` has taken from another shard's backlog, and leaves the position
     /// alone. Returns its receipt if it has nothing to run.
     pub fn adopt(&mut self, record: Record, before_start: bool) -> Result<Option<EventState>, Fault> {
-        let decoded = decode(&record, &self.config.decode_rules(&self.shard.topic));
+        let decoded = self.decode(&record)?;
         match self.classify(&record, decoded, Occasion::Adopted { before_start })? {
             Reading::New(mut begun) => {
                 begun.event.offset = None;
@@ -171,8 +173,8 @@ impl<S: Store> Engine<S> {
         let Some((_, number)) = self.state.pins().within(record.offset..=record.offset).next() else {
             return Ok(());
         };
-        match self.same_event(number, &record) {
-            Some(event) => {
+        match self.same_event(number, &record)? {
+            Ok(event) => {
                 let requests = self
                     .event(number)
                     .operations
@@ -182,7 +184,7 @@ impl<S: Store> Engine<S> {
                 self.take_in_hand(number, InHand { record, requests });
             }
             // Its bytes are kept, since it may be only today's `decode` settings that misread them.
-            None => {
+            Err(_) => {
                 self.take_in_hand(number, InHand { record, requests: Vec::new() });
                 self.park(number);
             }
@@ -216,7 +218,7 @@ impl<S: Store> Engine<S> {
     pub fn has_first_key(&self, record: &Record) -> bool {
         self.state.facts.course.key_encoding.is_none()
             && self.key_encoding_in(record).is_some()
-            && matches!(decode(record, &self.config.decode_rules(&self.shard.topic)), Decoded::Event(_))
+            && matches!(self.decode(record), Ok(Decoded::Event(_)))
     }
 
     pub fn expect_key_encoding(&mut self, encoding: String) {
@@ -224,8 +226,8 @@ impl<S: Store> Engine<S> {
     }
 
     /// With one partition, no encoding can move a key.
-    fn key_encoding_in(&self, record: &Record) -> Option<&'static str> {
-        encoding_of(record.key.as_deref().filter(|_| self.state.facts.course.partitions > 1)?)
+    fn key_encoding_in(&self, record: &Record) -> Option<Cow<'static, str>> {
+        (self.state.facts.course.partitions > 1).then(|| key_encoding_of(record, &self.config.decode))?
     }
 
     /// Another encoding sends a key to another partition, where its events are not known.
@@ -233,7 +235,14 @@ impl<S: Store> Engine<S> {
         let course = &self.state.facts.course;
         let Some(found) = self.key_encoding_in(record) else { return Ok(()) };
         match course.key_encoding.as_deref() {
-            None => self.expect_key_encoding(found.to_owned()),
+            None => self.expect_key_encoding(found.into_owned()),
+            // As it was recorded before a registry was configured.
+            Some("registry")
+                if found.starts_with("registry:")
+                    && record.key.as_ref().is_some_and(|key| key.starts_with(b"\0")) =>
+            {
+                self.expect_key_encoding(found.into_owned())
+            }
             Some(known) if known == found => {}
             Some(known) => {
                 return Err(Fault::stop(

@@ -5,7 +5,7 @@ use std::{ops::Range, sync::Arc};
 
 use super::{Engine, Route, Store, corrections::correction_lost};
 use crate::{
-    decode::decode,
+    decode::schema::is_about_schema,
     model::{
         Body, Decoded, Entry, Event, EventState, Fault, Next, Operation, OperationState, Problem, Record,
         Request, Slot, Whereabouts,
@@ -179,14 +179,20 @@ impl<S: Store> Engine<S> {
     }
 
     /// The record's event, if it still reads as the one that was begun.
-    pub(super) fn same_event(&self, number: u64, record: &Record) -> Option<Event> {
+    pub(super) fn same_event(&self, number: u64, record: &Record) -> Result<Result<Event, Problem>, Fault> {
         let begun = self.event(number);
-        match decode(record, &self.config.decode_rules(&self.shard.topic)) {
-            Decoded::Event(event) if begun.has_id(&event.id) && begun.digest == Some(event.digest) => {
-                Some(event)
+        let is_same = |event: &Event| {
+            begun.has_id(&event.id)
+                && (begun.digest == Some(event.digest) || self.was_read_as_bytes(record, begun))
+        };
+        Ok(match self.decode(record)? {
+            Decoded::Event(event) if is_same(&event) => Ok(event),
+            Decoded::Invalid(invalid) if is_about_schema(&invalid.problem) => Err(invalid.problem),
+            _ => {
+                let why = "its record now reads as another event than it did. Put the `decode` settings back, then retry.";
+                Err(Problem::new("RECORD_CHANGED", why))
             }
-            _ => None,
-        }
+        })
     }
 
     pub(super) fn request_for(&mut self, slot: Slot) -> Result<Result<Arc<Request>, Problem>, Fault> {
@@ -217,12 +223,10 @@ impl<S: Store> Engine<S> {
     }
 
     pub(super) fn event_as_read(&mut self, number: u64) -> Result<Result<Event, Problem>, Fault> {
-        Ok(self.record_of(number)?.and_then(|record| {
-            self.same_event(number, &record).ok_or_else(|| {
-                let why = "its record now reads as another event than it did. Put the `decode` settings back, then retry.";
-                Problem::new("RECORD_CHANGED", why)
-            })
-        }))
+        match self.record_of(number)? {
+            Ok(record) => self.same_event(number, &record),
+            Err(missing) => Ok(Err(missing)),
+        }
     }
 
     fn park_record(&mut self, number: u64, record: &Record) {

@@ -5,9 +5,10 @@ use std::sync::Arc;
 use super::{Engine, Store, policy};
 use crate::{
     config::{Expired, Workflow},
+    decode::{decode, schema::NOT_LOADED},
     model::{
-        Decoded, Digest, Doubt, Event, EventId, EventState, Fault, Invalid, Operation, OperationKey, Problem,
-        Record, Request, Standing, Whereabouts, placement, short_hash,
+        DecodeRules, Decoded, Digest, Doubt, Event, EventId, EventState, Fault, Invalid, Operation,
+        OperationKey, Problem, Record, Request, Standing, Whereabouts, placement, short_hash,
     },
 };
 
@@ -54,6 +55,24 @@ pub enum Occasion {
 }
 
 impl<S: Store> Engine<S> {
+    /// A schema that the edge has not fetched is a fault of the moment, and never holds the record.
+    pub(super) fn decode(&self, record: &Record) -> Result<Decoded, Fault> {
+        match decode(record, &self.config.decode_rules(&self.shard.topic)) {
+            Decoded::Invalid(invalid) if invalid.problem.code == NOT_LOADED => {
+                Err(Fault::Registry(invalid.problem))
+            }
+            decoded => Ok(decoded),
+        }
+    }
+
+    /// Whether `known` was made of these very bytes, carried as they were for want of a registry.
+    pub(super) fn was_read_as_bytes(&self, record: &Record, known: &EventState) -> bool {
+        let rules = self.config.decode_rules(&self.shard.topic);
+        let without_schemas = || decode(record, &DecodeRules { schemas: None, ..(*rules).clone() });
+        rules.schemas.is_some()
+            && matches!(without_schemas(), Decoded::Event(it) if known.digest == Some(it.digest) && is_copy(&it, known))
+    }
+
     pub(super) fn classify(
         &self,
         record: &Record,
@@ -108,7 +127,8 @@ impl<S: Store> Engine<S> {
         let is_wanted = |workflow: &Workflow| {
             !backfills.iter().any(|it| is_copy(event, it) && self.has_run(it, workflow))
         };
-        let copy_of = known.iter().find(|other| is_copy(event, other));
+        let copy_of =
+            known.iter().find(|other| is_copy(event, other) || self.was_read_as_bytes(record, other));
         if before_start {
             state.standing = Standing::BeforeStart;
             let receipt = Reading::New(Begun::bare(state));

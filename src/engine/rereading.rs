@@ -6,10 +6,7 @@ use super::{
     operation,
     reading::{Begun, Occasion, Reading},
 };
-use crate::{
-    decode::decode,
-    model::{Decision, EventState, Fault, Operation, OperationState, Problem, Record, Slot, Standing},
-};
+use crate::model::{Decision, EventState, Fault, Operation, OperationState, Problem, Record, Slot, Standing};
 
 impl<S: Store> Engine<S> {
     /// The conflict has kept nothing back, so it goes to the end of its key's queue. In its old place it
@@ -40,7 +37,7 @@ impl<S: Store> Engine<S> {
             Verb::Accept => Occasion::Accepted(slot.event),
             _ => Occasion::Retried(slot.event),
         };
-        let decoded = decode(&record, &self.config.decode_rules(&self.shard.topic));
+        let decoded = or_refuse!(self.decode(&record).map_err(Fault::into_problem));
         let (reading, was) = (self.classify(&record, decoded, occasion)?, self.event(slot.event).standing);
         if let Reading::New(Begun { event, .. }) = &reading
             && let Some(case) = event.operations.first().filter(|operation| operation.workflow.is_none())

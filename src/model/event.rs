@@ -140,6 +140,23 @@ pub struct DecodeRules {
     pub created_at: Option<Field>,
     pub max_record_bytes: usize,
     pub max_json_depth: usize,
+    /// Whether a payload's decimals and times are spelled out. By default, only under a registry's schema.
+    pub logical_types: Option<bool>,
+    pub schemas: Option<Arc<dyn SchemaReader>>,
+}
+
+/// Reads Avro, Protobuf and JSON Schema with the schemas that it has been given. It does no I/O.
+pub trait SchemaReader: std::fmt::Debug + Send + Sync {
+    /// `None` if neither the key nor the value needs a schema.
+    fn read(&self, record: &Record, rules: &DecodeRules) -> Option<Decoded>;
+    /// `None` if the key needs no schema.
+    fn key_encoding(&self, record: &Record, rules: &DecodeRules) -> Option<String>;
+}
+
+impl PartialEq for dyn SchemaReader {
+    fn eq(&self, other: &Self) -> bool {
+        std::ptr::addr_eq(self, other)
+    }
 }
 
 impl Default for DecodeRules {
@@ -153,6 +170,8 @@ impl Default for DecodeRules {
             created_at: None,
             max_record_bytes: 8 << 20,
             max_json_depth: 64,
+            logical_types: None,
+            schemas: None,
         }
     }
 }

@@ -12,6 +12,9 @@ pub enum Fault {
     /// Kafka did not answer, or a write's fate is unknown. The shard opens again.
     #[error("KAFKA_UNAVAILABLE: {0}")]
     Outage(String),
+    /// A schema is not to be had just now. The shard opens again.
+    #[error("{0}")]
+    Registry(Problem),
     /// Another owner has opened the journal.
     #[error("FENCED: another instance has taken this shard; this one sends nothing more for it")]
     Fenced,

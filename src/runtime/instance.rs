@@ -61,6 +61,7 @@ impl Instance {
         };
         config.webhooks.check_secrets()?;
         config.api.check_secrets()?;
+        crate::registry::check_secrets(&config)?;
         let lock = DataLock::take_alone(&config.data_dir)?;
         let (listener, bound) = bind("listen", config.listen)?;
         let for_webhooks =

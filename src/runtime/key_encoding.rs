@@ -3,7 +3,7 @@
 
 use super::site::{Site, guarded, shards_of};
 use crate::{
-    decode::{decode, encoding_of},
+    decode::key_encoding_of,
     model::{Decoded, Fault, Record, ShardId},
 };
 
@@ -29,26 +29,24 @@ impl Site {
     }
 
     /// Heartbeats and the like have keys of their own, which say nothing of the events'.
-    pub fn key_of_event<'a>(&self, record: &'a Record) -> Option<&'a [u8]> {
-        record
-            .key
-            .as_deref()
-            .filter(|_| matches!(decode(record, &self.current_config().decode), Decoded::Event(_)))
+    pub fn key_of_event<'a>(&self, record: &'a Record) -> Result<Option<&'a [u8]>, Fault> {
+        let is_event = matches!(self.decode(record)?, Decoded::Event(_));
+        Ok(record.key.as_deref().filter(|_| is_event))
     }
 
     fn oldest_key_encoding(&self, shards: &[ShardId]) -> Result<Option<String>, Fault> {
-        let (cluster, mut seen) = (self.cluster()?, Vec::new());
+        let (cluster, config, mut seen) = (self.cluster()?, self.current_config(), Vec::new());
         for shard in shards {
             let (first, end) = cluster.bounds(&shard.topic, shard.partition)?;
             cluster.read_records(shard, first..end.min(first + OLDEST_RECORDS), |record| {
-                let key = self.key_of_event(&record);
-                seen.extend(key.and_then(encoding_of).map(|encoding| (record.timestamp_ms, encoding)));
+                let encoding = self.key_of_event(&record)?.and(key_encoding_of(&record, &config.decode));
+                seen.extend(encoding.map(|encoding| (record.timestamp_ms, encoding)));
                 Ok(())
             })?;
         }
         Ok(seen
             .into_iter()
             .min_by_key(|(timestamp_ms, _)| *timestamp_ms)
-            .map(|(_, encoding)| encoding.to_owned()))
+            .map(|(_, encoding)| encoding.into_owned()))
     }
 }

@@ -18,6 +18,7 @@ mod open;
 mod permits;
 mod port;
 mod reload;
+mod schemas;
 mod serve;
 mod shard;
 mod site;

@@ -7,6 +7,7 @@ use bytes::Bytes;
 use super::{
     catch_up::{Progress, needed_from, read_into},
     crash,
+    schemas::load_for_command,
     site::{ShardStore, Site, blocking, guarded, random, wait},
 };
 use crate::{
@@ -81,7 +82,11 @@ impl Site {
         let (store, cursor) =
             (seat.take().expect("it is still there"), replay.cursor.expect("an `Open` was read"));
         let config = if let Purpose::Run(config) = purpose { config.clone() } else { self.current_config() };
-        Ok((self.engine(config, shard, replay.state, cursor, store, std::mem::take(known)), source))
+        let engine = self.engine(config, shard, replay.state, cursor, store, std::mem::take(known));
+        if !matches!(purpose, Purpose::Run(_)) {
+            load_for_command(&engine);
+        }
+        Ok((engine, source))
     }
 
     /// Replays the journal, and checks it against all that remembers one. It writes nothing to it.

@@ -34,6 +34,7 @@ impl Node {
             return Err(Problem::new("RELOAD_NEEDS_RESTART", why));
         }
         config.webhooks.check_secrets().and(config.api.check_secrets()).map_err(unusable)?;
+        crate::registry::check_secrets(&config).map_err(unusable)?;
         let wiring =
             Wiring::new(Arc::new(config), self.mode, self.site.clock, &self.metrics).map_err(unusable)?;
         if wiring.config.inbound && !self.site.current_config().inbound {

@@ -24,6 +24,7 @@ use crate::{
         checks::{Mark, Source},
     },
     model::{Fault, Problem, Record},
+    registry::{self, SchemaGate},
     source::{Commit, Inbox},
     telemetry,
 };
@@ -39,6 +40,7 @@ pub struct Serving<'a> {
     engine: Engine,
     inbox: Arc<Inbox>,
     records: VecDeque<Record>,
+    gate: SchemaGate,
     taken: u64,
     returns: (mpsc::UnboundedSender<Returned>, mpsc::UnboundedReceiver<Returned>),
     returned: Vec<Returned>,
@@ -81,6 +83,7 @@ impl<'a> Serving<'a> {
             engine,
             inbox,
             records: VecDeque::new(),
+            gate: SchemaGate::new(wiring.config.clone(), shard.wake.clone()),
             taken: shard.live.lock().taken,
             returns: mpsc::unbounded_channel(),
             returned: Vec::new(),
@@ -172,7 +175,8 @@ impl<'a> Serving<'a> {
             {
                 self.engine.pass(offset);
             }
-            let Some(record) = self.records.pop_front_if(|_| self.engine.wants_record()) else {
+            let may_read = |record: &mut Record| self.engine.wants_record() && self.gate.admits(record);
+            let Some(record) = self.records.pop_front_if(may_read) else {
                 return Ok(false);
             };
             self.taken += 1;
@@ -247,6 +251,10 @@ impl<'a> Serving<'a> {
         let (engine, state) = (&self.engine, self.engine.state());
         let at_cap = || engine.is_at_parking_cap().then(parking_full);
         let problem = state.facts.course.paused.clone().or_else(|| engine.stopping_pause()).or_else(at_cap);
+        // `run --drain` waits out a registry's outage, as it does Kafka's.
+        let awaits_registry =
+            problem.is_none() && self.gate.problem.as_ref().is_some_and(|it| it.code != registry::REFUSED);
+        let problem = problem.or_else(|| self.gate.problem.clone());
         let mut live = self.shard.live.lock();
         if let Some(problem) = problem.as_ref().filter(|_| live.problem != problem) {
             tracing::warn!(shard = %self.shard.id, code = problem.code, "paused: {problem}");
@@ -265,7 +273,7 @@ impl<'a> Serving<'a> {
             pauses: state.facts.course.pauses().to_vec(),
             holds: self.census.holds.clone(),
             taken: self.taken,
-            settled: !self.draining && engine.is_settled(),
+            settled: !self.draining && !awaits_registry && engine.is_settled(),
         };
     }
 

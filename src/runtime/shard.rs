@@ -17,6 +17,7 @@ use super::{
     Node, Wiring,
     census::Holds,
     open::{Engine, Purpose},
+    schemas::wanted_by_parked,
     serve::Serving,
     site::{ShardStore, blocking, internal_error},
 };
@@ -226,12 +227,18 @@ impl Shard {
             (self.clone(), node.clone(), std::mem::take(known), *has_served);
         let (mut seat, opened, carried) = blocking(move || {
             let opened = shard.open(&opener, &config, &mut seat, &mut carried, confirm);
+            let opened = opened.and_then(|(engine, source)| Ok((wanted_by_parked(&engine)?, engine, source)));
             Ok((seat, opened, carried))
         })
         .await?;
         *known = carried;
-        let (engine, source) = opened?;
+        let (schemas, engine, source) = opened?;
         *has_served = true;
+        if !self.await_schemas(&schemas, &wiring.config, source.partitions).await {
+            let (store, unrecorded) = engine.abandon();
+            (*seat, *known) = (Some(store), unrecorded);
+            return Ok(());
+        }
         self.served_this_epoch.store(true, Ordering::SeqCst);
         let ledger_number = engine.store.ledger_number;
         let (store, unrecorded, result) = Serving::new(node, self, wiring, engine, &source).run().await;

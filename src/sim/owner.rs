@@ -186,7 +186,7 @@ impl World {
             Fault::Fenced => self.coverage.note(Seen::Fenced),
             Fault::Outage(_) => {}
             // No fault here harms the journal, so nothing may stop a shard.
-            Fault::Stop(_) | Fault::Ledger(_) => {
+            Fault::Stop(_) | Fault::Ledger(_) | Fault::Registry(_) => {
                 self.violate("progress", format!("seat {seat} stopped: {fault}"))
             }
         }

@@ -14,7 +14,6 @@ use super::{
 };
 use crate::{
     config::{Config, Workflow},
-    decode::decode,
     model::{Decoded, Digest, Event, Record, ShardId, placement},
     runtime::desk::backfill::Backfill,
 };
@@ -54,7 +53,12 @@ impl<'a> Sorter<'a> {
     ) -> Result<BTreeMap<ShardId, Vec<Parcel>>, Failure> {
         let mut events = Vec::new();
         for entry in window {
-            let Some((record, id)) = self.admit(entry, tally) else { continue };
+            let Ok(record) = entry.inspect_err(|error| tally.count(Row::Unreadable, &error.to_string()))
+            else {
+                continue;
+            };
+            let decoded = crate::registry::decode(&record, &self.config)?;
+            let Some(id) = self.admit(&record, decoded, tally) else { continue };
             let parcel = Parcel { id, record: Backfill::encode(&record) };
             match self.likely_shard(&record, courier).await? {
                 Ok(_) if parcel.record.len() > LARGEST_RECORD => tally.count(Row::TooLarge, &parcel.id),
@@ -68,21 +72,20 @@ impl<'a> Sorter<'a> {
         Ok(sorted)
     }
 
-    /// The record with its event's ID, unless it is counted here or is a copy.
-    fn admit(&mut self, entry: Entry, tally: &mut Tally) -> Option<(Record, String)> {
-        let record = entry.inspect_err(|error| tally.count(Row::Unreadable, &error.to_string())).ok()?;
+    /// The event's ID, unless it is counted here or is a copy.
+    fn admit(&mut self, record: &Record, decoded: Decoded, tally: &mut Tally) -> Option<String> {
         let place = || format!("{}-{} at {}", record.topic, record.partition, record.offset);
-        let (row, example) = match decode(&record, &self.config.decode) {
+        let (row, example) = match decoded {
             Decoded::Skip(reason) => (Row::NotAnEvent, reason.name().to_owned()),
             Decoded::Invalid(invalid) => (Row::Unreadable, format!("{}: {}", place(), invalid.problem.code)),
-            Decoded::Event(event) if !self.is_in_time(&event, &record) => {
+            Decoded::Event(event) if !self.is_in_time(&event, record) => {
                 (Row::OtherTime, event.id.to_string())
             }
             Decoded::Event(event) if !self.seen.insert(identity(&event)) => return None,
             Decoded::Event(event) if !self.workflow.covers_topic(&event.topic) => {
                 (Row::NoMatch, event.id.to_string())
             }
-            Decoded::Event(event) => return Some((record, event.id.to_string())),
+            Decoded::Event(event) => return Some(event.id.to_string()),
         };
         tally.count(row, &example);
         None

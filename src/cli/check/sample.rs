@@ -10,7 +10,7 @@ use super::report::{Report, counted, listed};
 use crate::{
     cli::{Failure, open_input},
     config::Config,
-    decode::{decode, file::Records},
+    decode::file::Records,
     engine::Route,
     model::{Contract, Decoded, Event, OperationKey, Problem, Record},
 };
@@ -72,10 +72,11 @@ impl<'a> Sample<'a> {
     /// `partitions` is how many its topic has.
     pub fn add(&mut self, record: &Record, partitions: u32) {
         self.records += 1;
-        let event = match decode(record, &self.config.decode) {
-            Decoded::Event(event) => event,
-            Decoded::Invalid(invalid) => return self.hold(invalid.problem, &record.topic),
-            Decoded::Skip(_) => return,
+        let event = match crate::registry::decode(record, self.config) {
+            Ok(Decoded::Event(event)) => event,
+            Ok(Decoded::Invalid(invalid)) => return self.hold(invalid.problem, &record.topic),
+            Ok(Decoded::Skip(_)) => return,
+            Err(of_registry) => return self.hold(of_registry, &record.topic),
         };
         self.events += 1;
         if event.id.is_serial() {

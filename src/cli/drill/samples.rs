@@ -15,7 +15,7 @@ use crate::{
         open_input,
     },
     config::{Config, Workflow, is_older},
-    decode::{decode, file::Records},
+    decode::file::Records,
     model::{DecodeRules, Decoded, Digest, Event, EventId, Field, Payload, Problem, Record, Shape},
 };
 
@@ -79,7 +79,7 @@ impl Samples {
             }
             let record = item.map_err(|error| format!("{}: {}, {error}", error.code(), path.display()))?;
             let decoded = plain(&record, number, config);
-            match decoded.map_or_else(|| decode(&record, &config.decode), Decoded::Event) {
+            match decoded.map(Decoded::Event).map_or_else(|| crate::registry::decode(&record, config), Ok)? {
                 Decoded::Event(event) => samples.add(number, event),
                 Decoded::Invalid(invalid) => samples.unreadable.push((number, invalid.problem)),
                 Decoded::Skip(_) => {}

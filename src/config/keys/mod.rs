@@ -19,6 +19,7 @@ macro_rules! table {
 mod json_schema;
 mod kafka;
 mod page;
+mod registry;
 mod steps;
 mod targets;
 mod top;
@@ -32,7 +33,8 @@ use std::{
 
 use self::{Kind::*, Usual::*, values::*};
 pub use self::{
-    json_schema::json_schema, kafka::*, page::reference_page, steps::*, targets::*, top::*, workflows::*,
+    json_schema::json_schema, kafka::*, page::reference_page, registry::*, steps::*, targets::*, top::*,
+    workflows::*,
 };
 
 use super::yaml::{self, Node};

@@ -36,6 +36,8 @@ pub static TOP: Table = table! {
     inbound: BOOLEAN => Said("`true` without Kafka, or with an endpoint that has `events`");
     /// Where a record has its ID, type, key and payload.
     decode: Map(&DECODE) => Absent;
+    /// Where the schemas of Avro, Protobuf and JSON Schema records come from.
+    registry: Map(&REGISTRY) => Absent;
     /// The services that steps call. At least one.
     targets: Named(&TARGETS) => Required;
     /// What is done for which events. At least one.
@@ -75,6 +77,8 @@ pub static DECODE: Table = table! {
     payload: TEXT => Said("detected");
     /// The place of its creation time.
     created_at: TEXT => Said("detected");
+    /// Whether [decimals, dates and times](registry.md#decimals-dates-and-times) in a payload are spelled out.
+    logical_types: BOOLEAN => Said("only under a `registry` schema");
 };
 
 pub static RETENTION: Table = table! {

@@ -1,4 +1,5 @@
-//! An HTTP service that is no step's target, and whose URL is itself a secret: a channel for notices.
+//! HTTP services that are no step's target: a channel for notices, whose URL is itself a secret, and a
+//! schema registry.
 
 use std::time::Duration;
 
@@ -44,27 +45,41 @@ impl Destination {
         })?;
         let (auth, signing_secrets, tls) =
             (self.auth.clone(), self.signing_secrets.clone(), self.tls.clone());
-        Ok(Target {
+        let (headers, probe, is_verbatim) = (Vec::new(), None, false);
+        Ok(Target::of_no_step(
+            name,
+            TIMEOUT,
+            Http { url, headers, auth, signing_secrets, tls, probe, is_verbatim },
+        ))
+    }
+}
+
+impl Target {
+    /// A server that is only read from, such as a schema registry, with a target's `auth` and `tls`.
+    pub(in crate::config) fn for_reading(
+        name: &str,
+        section: &Section,
+        timeout: Duration,
+    ) -> Result<Self, Mistake> {
+        let http = Http { is_verbatim: true, ..Http::read(section, &Default::default())? };
+        Ok(Self::of_no_step(name, timeout, http))
+    }
+
+    fn of_no_step(name: &str, timeout: Duration, http: Http) -> Self {
+        Self {
             name: name.to_owned(),
-            timeout: TIMEOUT,
+            timeout,
             concurrency: 1,
             rate: None,
             pause_after: None,
             contract: Default::default(),
             rules: Default::default(),
             provider_id: None,
-            retry: Retry { attempts: 1, initial: TIMEOUT, max: TIMEOUT, deadline: TIMEOUT },
-            service: Service::Http(Http {
-                url,
-                headers: Vec::new(),
-                auth,
-                signing_secrets,
-                tls,
-                probe: None,
-            }),
+            retry: Retry { attempts: 1, initial: timeout, max: timeout, deadline: timeout },
+            service: Service::Http(http),
             steward: Default::default(),
             propagates_trace: false,
             account: None,
-        })
+        }
     }
 }

@@ -28,6 +28,8 @@ pub struct Http {
     pub tls: Tls,
     /// A harmless request whose 2xx shows that the target is back.
     pub probe: Option<Request>,
+    /// Its responses are no evidence, and masking a password that is also a word would alter them.
+    pub is_verbatim: bool,
 }
 
 #[derive(Clone)]
@@ -69,8 +71,15 @@ impl Http {
         let (url, auth) = read_url_and_auth(section)?;
         let probe = section.optional("probe", read_probe)?;
         let signing_secrets = section.optional("sign", read_sign)?.unwrap_or_default();
-        let mut http =
-            Self { url, headers: Vec::new(), auth, signing_secrets, tls: Tls::read(section)?, probe };
+        let mut http = Self {
+            url,
+            headers: Vec::new(),
+            auth,
+            signing_secrets,
+            tls: Tls::read(section)?,
+            probe,
+            is_verbatim: false,
+        };
         if let Some(tls) = section.get("tls").filter(|_| !http.uses_tls()) {
             return Err(
                 tls.mistake("would go unused, since the `url` is plain HTTP. Use https://, or remove it.")

@@ -6,7 +6,10 @@ use bytes::Bytes;
 
 use super::Cause;
 use crate::{
-    decode::json::{Json, Object, minify},
+    decode::{
+        converter::from_base64,
+        json::{Json, Object, minify},
+    },
     model::Record,
 };
 
@@ -43,15 +46,27 @@ pub fn record(text: &[u8], place: i64) -> Result<Record, Cause> {
     let topic = given(&["topic"]).map_or(Some(DEFAULT_TOPIC.into()), Json::string);
     let topic = topic.filter(|topic| (1..=MAX_TOPIC_BYTES).contains(&topic.len()));
     let whole = |name| Cause::Member(name, "a whole number, 0 or more");
+    let mut all_headers = given(&["headers"]).map_or(Ok(Vec::new()), headers)?;
+    for (name, value) in given(&["headersbase64"]).map_or(Ok(Vec::new()), headers)? {
+        all_headers.push((name, binary("headers_base64", value)?));
+    }
+    let key = match given(&["keybase64"]) {
+        Some(text) => binary("key_base64", content("key_base64", text)?)?,
+        None => content("key", member(&["key"]).unwrap_or(Json::NULL))?,
+    };
+    let value = match given(&["valuebase64"]) {
+        Some(text) => binary("value_base64", content("value_base64", text)?)?,
+        None => content("value", member(&["value", "payload", "valuebase64"]).ok_or(Cause::NoValue)?)?,
+    };
     Ok(Record {
         topic: topic.ok_or(Cause::Member("topic", "a topic's name"))?.into(),
         partition: given(&["partition"]).map_or(Some(0), natural).ok_or_else(|| whole("partition"))?,
         offset: given(&["offset"]).map_or(Some(place), natural).ok_or_else(|| whole("offset"))?,
         // Nothing is decided by it, so an odd one is no reason to refuse the record.
         timestamp_ms: given(&["timestamp", "ts"]).and_then(natural),
-        key: content("key", member(&["key"]).unwrap_or(Json::NULL))?,
-        headers: given(&["headers"]).map_or(Ok(Vec::new()), headers)?,
-        value: content("value", member(&["value", "payload"]).ok_or(Cause::NoValue)?)?,
+        key,
+        headers: all_headers,
+        value,
     })
 }
 
@@ -61,7 +76,7 @@ fn is_record(entry: &Object<'_>) -> bool {
     if has(&["id", "_id", "eventid"]) {
         has(&["topic"]) && (has(&["offset"]) || (has(&["value"]) && has(&["key", "headers"])))
     } else {
-        has(&["topic", "headers", "value"])
+        has(&["topic", "headers", "value", "valuebase64"])
     }
 }
 
@@ -78,6 +93,11 @@ fn content(name: &'static str, json: Json<'_>) -> Result<Option<Bytes>, Cause> {
         None if json.is_string() => Err(Cause::Member(name, "free of unpaired \\uD800 to \\uDFFF escapes")),
         None => Ok((!json.is_null()).then(|| minify(json.text().as_bytes()).into())),
     }
+}
+
+fn binary(name: &'static str, text: Option<Bytes>) -> Result<Option<Bytes>, Cause> {
+    let bytes = |text: Bytes| from_base64(str::from_utf8(&text).ok()?).map(Bytes::from);
+    text.map(|text| bytes(text).ok_or(Cause::Member(name, "padded base64"))).transpose()
 }
 
 fn headers(json: Json<'_>) -> Result<Vec<Header>, Cause> {

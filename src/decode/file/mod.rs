@@ -108,9 +108,7 @@ enum Cause {
     Remainder,
     #[error("the comment that starts here never ends. Close it with */.")]
     OpenComment,
-    #[error(
-        "the text is not UTF-8. Save the file as UTF-8; binary keys and values have to be read from Kafka."
-    )]
+    #[error("the text is not UTF-8. Save the file as UTF-8; give binary as `key_base64` and `value_base64`.")]
     NotUtf8,
     #[error("the JSON is not valid ({0} of this entry). Correct it, or export the record again.")]
     Syntax(serde_json::Error),

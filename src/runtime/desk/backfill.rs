@@ -79,6 +79,9 @@ impl Question for Backfill {
         let id = ShardId::new(&self.topic, self.partition);
         let writes = self.apply && !self.records.is_empty();
         let (act, records) = (self.act(&node.site, &caller)?, self.decoded()?);
+        let site = node.site.clone();
+        let loaded = blocking(move || site.load_schemas(&records).map(|()| records));
+        let records = loaded.await.map_err(Fault::into_problem)?;
         let work = move |engine: &mut Engine| self.work(engine, records, act);
         let word = if node.mode == Mode::Offline {
             match blocking(move || node.site.work_offline(&id, writes, work)).await {

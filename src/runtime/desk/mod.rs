@@ -171,6 +171,7 @@ impl Node {
                 {
                     tokio::time::sleep(Duration::from_millis(20)).await;
                 }
+                site.refresh_schemas().await;
                 shard.ask(work).await
             }
             None if self.mode == Mode::Offline => {

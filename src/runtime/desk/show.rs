@@ -122,6 +122,8 @@ fn describe(
         let record = node
             .parked_record(shard, event)
             .or_else(|| is_fetched.then(|| node.fetch_record(shard, event))?);
+        // Without its schema, a record is shown as its bytes, or withheld if there are masks.
+        node.site.load_schemas(&record).ok();
         let masker = Masker::with_record(node, shard, event, || record.clone());
         let (record, config, pauses) = (record.filter(|_| is_shown), &*config, &pauses[..]);
         let case = Case { node, config, caller, shard, names, pauses, event, neighbours, record, masker };

@@ -10,7 +10,6 @@ use super::{
 };
 use crate::{
     config::{JournalKind, Workflow},
-    decode::decode,
     engine::{Route, checks::Source},
     journal::Journal,
     model::{
@@ -188,9 +187,8 @@ impl Site {
         };
         let begun: HashSet<Digest> = salvage.open.iter().map(identity_of).collect();
         let (mut place, mut found) = (Place { offset: source.first_offset, doubtful_records: 0 }, false);
-        let config = self.current_config();
         cluster.read_records(shard, source.first_offset..source.end_offset, |record| {
-            let Decoded::Event(event) = decode(&record, &config.decode) else { return Ok(()) };
+            let Decoded::Event(event) = self.decode(&record)? else { return Ok(()) };
             let own = identity(Some(&event.id), Some(event.digest), event.created_ms);
             if known.contains(&own) || known.contains(&identity(Some(&event.id), None, None)) {
                 place.offset = if found { place.offset } else { record.offset + 1 };

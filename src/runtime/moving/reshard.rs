@@ -14,7 +14,6 @@ use super::{
 };
 use crate::{
     config::JournalKind,
-    decode::decode,
     engine::Store,
     model::{
         Act, Body, Course, Decoded, Entry, EventState, Facts, Fault, LostStretch, Problem, Record, ShardId,
@@ -202,7 +201,7 @@ impl Move<'_> {
             if self.survey.is_from_before(&shard, &record) != from_before {
                 return Ok(());
             }
-            let id = match decode(&record, &self.site.config.decode) {
+            let id = match self.site.decode(&record)? {
                 Decoded::Event(event) => Some(event.id),
                 Decoded::Invalid(invalid) => invalid.id,
                 Decoded::Skip(_) => return Ok(()),
@@ -302,7 +301,7 @@ impl Move<'_> {
 
     /// An event whose key cannot be placed stays on its partition, or the nearest that there is.
     fn home_of(&self, shard: &ShardId, record: Option<&Record>) -> ShardId {
-        let by_key = record.and_then(|record| self.survey.router.home_of(record.key.as_deref()?));
+        let by_key = record.and_then(|record| self.survey.home_of(record));
         ShardId::new(
             self.survey.topic,
             by_key.unwrap_or(shard.partition % self.survey.router.partitions as i32),

@@ -2,10 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use crate::{
-    decode::{encoding_of, header_text},
-    model::placement,
-};
+use crate::{decode::header_text, model::placement};
 
 /// This many keys in their right partitions leave chance no room.
 const KEYS_AS_PROOF: usize = 20;
@@ -13,6 +10,7 @@ const KEYS_AS_PROOF: usize = 20;
 /// A key as it was seen, with the partition counts that its topic has had.
 pub struct Sample {
     pub key: Vec<u8>,
+    pub encoding: Option<String>,
     pub partition: i32,
     pub counts: [u32; 2],
     /// It is from the topic that the events move to.
@@ -35,14 +33,15 @@ pub struct Router {
 impl Router {
     /// `known` is the encoding that the old shards have recorded.
     pub fn new(partitions: u32, known: &[String], samples: &[Sample]) -> Self {
-        let of_destination = samples.iter().filter(|it| it.of_destination && encoding_of(&it.key).is_some());
-        let is_new = |it: &Sample| known.iter().any(|known| Some(known.as_str()) != encoding_of(&it.key));
+        let of_destination = samples.iter().filter(|it| it.of_destination && it.encoding.is_some());
+        let is_new = |it: &Sample| known.iter().any(|known| Some(known) != it.encoding.as_ref());
         let latest = of_destination.max_by_key(|it| (it.timestamp_ms, is_new(it)));
-        let encoding =
-            latest.and_then(|it| encoding_of(&it.key)).map(str::to_owned).or(known.first().cloned());
+        let encoding = latest.and_then(|it| it.encoding.clone()).or(known.first().cloned());
         let differs = |other: &str| Some(other) != encoding.as_deref();
-        let recoded = known.iter().any(|it| differs(it))
-            || samples.iter().filter_map(|it| encoding_of(&it.key)).any(differs);
+        let seen = || known.iter().chain(samples.iter().filter_map(|it| it.encoding.as_ref()));
+        let recoded = seen().any(|it| differs(it));
+        // A key under a schema is not its text in a wrapper, so it cannot be written anew.
+        let is_text = !seen().any(|it| it.starts_with("registry"));
         let fits = |it: &Sample, least: u32| {
             it.counts.iter().any(|count| *count >= least && placement(&it.key) % count == it.partition as u32)
         };
@@ -52,7 +51,7 @@ impl Router {
             |key: &&&[u8]| samples.iter().any(|it| it.key == **key && (it.partition > 0 || it.counts[0] > 1));
         Self {
             partitions,
-            wrapper: latest.and_then(|it| wrapper_of(&it.key)),
+            wrapper: latest.filter(|_| is_text).and_then(|it| wrapper_of(&it.key)),
             contradicted: samples.iter().any(|it| !fits(it, 1)),
             proved: proof.iter().filter(informative).take(KEYS_AS_PROOF).count() == KEYS_AS_PROOF,
             encoding,
@@ -72,13 +71,13 @@ impl Router {
     }
 
     /// Where this key's next events will most likely arrive, so where its open ones should wait.
-    pub fn home_of(&self, key: &[u8]) -> Option<i32> {
-        let key = if self.is_old(key) { self.recode(key)? } else { key.to_vec() };
+    pub fn home_of(&self, key: &[u8], encoding: Option<&str>) -> Option<i32> {
+        let key = if self.is_old(encoding) { self.recode(key)? } else { key.to_vec() };
         (!self.contradicted).then(|| (placement(&key) % self.partitions) as i32)
     }
 
-    pub fn is_old(&self, key: &[u8]) -> bool {
-        encoding_of(key).is_some_and(|found| Some(found) != self.encoding.as_deref())
+    pub fn is_old(&self, encoding: Option<&str>) -> bool {
+        encoding.is_some_and(|found| Some(found) != self.encoding.as_deref())
     }
 
     pub fn keeps_order(&self) -> bool {
@@ -106,6 +105,7 @@ fn wrapper_of(key: &[u8]) -> Option<(Vec<u8>, bool, Vec<u8>)> {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::decode::encoding_of;
 
     fn samples(
         keys: impl Iterator<Item = String>,
@@ -115,6 +115,7 @@ mod tests {
     ) -> Vec<Sample> {
         let sample = |key: String| Sample {
             partition: (placement(key.as_bytes()) % count) as i32,
+            encoding: encoding_of(key.as_bytes()).map(str::to_owned),
             key: key.into_bytes(),
             counts,
             of_destination: true,
@@ -159,7 +160,11 @@ mod tests {
                 Router::new(7, &[old_name.to_string()], &samples([new("string")].into_iter(), 7, [7, 7], 1));
             for text in plain(30) {
                 let expected = (placement(new(&text).as_bytes()) % 7) as i32;
-                assert_eq!(router.home_of(old(&text).as_bytes()), Some(expected), "{old_name} to {new_name}");
+                assert_eq!(
+                    router.home_of(old(&text).as_bytes(), Some(old_name)),
+                    Some(expected),
+                    "{old_name} to {new_name}"
+                );
             }
         }
     }

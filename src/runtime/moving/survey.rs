@@ -4,8 +4,9 @@ use std::{collections::BTreeMap, ops::Range};
 
 use super::router::{Router, Sample};
 use crate::{
+    decode::key_encoding_of,
     engine::{State, checks},
-    model::{Fault, Record, ShardId},
+    model::{DecodeRules, Fault, Record, ShardId},
     runtime::{Site, desk::bad_request, site::shards_of},
 };
 
@@ -17,6 +18,7 @@ pub struct Survey<'a> {
     pub topic: &'a str,
     pub router: Router,
     pub olds: Vec<Old>,
+    rules: DecodeRules,
 }
 
 /// A shard that events move from.
@@ -50,7 +52,8 @@ impl Site {
             self.sample(name, counts, name == topic, &mut samples)?;
         }
         let known: Vec<String> = courses().filter_map(|course| course.key_encoding.clone()).collect();
-        let mut survey = Survey { topic, router: Router::new(partitions, &known, &samples), olds };
+        let (router, rules) = (Router::new(partitions, &known, &samples), self.config.decode.clone());
+        let mut survey = Survey { topic, router, olds, rules };
         (0..survey.olds.len()).try_for_each(|old| survey.find_boundary(self, old))?;
         Ok(survey)
     }
@@ -97,9 +100,10 @@ impl Site {
             let (partition, (first, end)) = (shard.partition, cluster.bounds(topic, shard.partition)?);
             cluster.read_records(shard, first.max(end - SAMPLE_RECORDS)..end, |record| {
                 let timestamp_ms = record.timestamp_ms.unwrap_or(0);
-                let key = self.key_of_event(&record).map(<[u8]>::to_vec);
+                let key = self.key_of_event(&record)?.map(<[u8]>::to_vec);
                 samples.extend(key.map(|key| Sample {
                     key,
+                    encoding: key_encoding_of(&record, &self.config.decode).map(String::from),
                     partition,
                     counts,
                     of_destination,
@@ -114,9 +118,17 @@ impl Site {
 impl Survey<'_> {
     /// It may have been written under the old layout.
     pub fn is_from_before(&self, shard: &ShardId, record: &Record) -> bool {
-        let stays =
-            |key: &[u8]| !self.router.is_old(key) && self.router.home_of(key) == Some(shard.partition);
-        *shard.topic != *self.topic || !record.key.as_deref().is_some_and(stays)
+        *shard.topic != *self.topic
+            || self.has_old_key(record)
+            || self.home_of(record) != Some(shard.partition)
+    }
+
+    pub fn home_of(&self, record: &Record) -> Option<i32> {
+        self.router.home_of(record.key.as_deref()?, key_encoding_of(record, &self.rules).as_deref())
+    }
+
+    fn has_old_key(&self, record: &Record) -> bool {
+        self.router.is_old(key_encoding_of(record, &self.rules).as_deref())
     }
 
     /// Empty if there is nothing to do.
@@ -162,7 +174,7 @@ impl Survey<'_> {
         site.cluster()?.read_records(&old.shard, old.boundary..old.log.end, |record| {
             if self.is_from_before(&old.shard, &record) {
                 boundary = boundary.max(record.offset + 1);
-                has_old_keys |= site.key_of_event(&record).is_some_and(|key| self.router.is_old(key));
+                has_old_keys |= site.key_of_event(&record)?.is_some() && self.has_old_key(&record);
             }
             Ok(())
         })?;

@@ -76,6 +76,9 @@ impl Revealed {
         for (_, value) in http.url.query_pairs().filter(|(_, value)| value.len() >= MIN_QUERY_TOKEN_BYTES) {
             this.mask.add(&value);
         }
+        if http.is_verbatim {
+            this.mask = Mask::default();
+        }
         Ok(this)
     }
 

@@ -6,7 +6,6 @@ use bytes::Bytes;
 
 use crate::{
     config::is_inbound,
-    decode::decode,
     engine::Wish,
     model::{BodyRef, Decoded, EventState, Fields, Record, ShardId, Whereabouts, text_from_body},
     runtime::{Mode, Node},
@@ -40,10 +39,9 @@ impl Node {
             found = Some(record);
             Ok(())
         });
-        let rules = self.site.current_config();
         // The topic may have been made anew since.
-        read.ok().and(found).filter(|record| match decode(record, &rules.decode_rules(&shard.topic)) {
-            Decoded::Event(it) => event.has_id(&it.id) && event.digest == Some(it.digest),
+        read.ok().and(found).filter(|record| match self.site.decode(record) {
+            Ok(Decoded::Event(it)) => event.has_id(&it.id) && event.digest == Some(it.digest),
             _ => false,
         })
     }
