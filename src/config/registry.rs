@@ -90,7 +90,7 @@ fn read_framing(section: &Section, api: RegistryApi) -> Result<Framing, Mistake>
         RegistryApi::ApicurioV3 => (SchemaId::Content, 4),
     };
     let is_apicurio = api != RegistryApi::Confluent;
-    let kinds: [(_, fn(u64) -> SchemaId); 2] = [("content", SchemaId::Content), ("global", SchemaId::Global)];
+    let kinds = [("content", SchemaId::Content as fn(_) -> _), ("global", SchemaId::Global)];
     let read_id = |field: &Field| match is_apicurio {
         true => field.choice(&kinds),
         false => Err(field.mistake("is for Apicurio's own API. Set `api`, or remove it.")),

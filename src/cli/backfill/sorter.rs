@@ -57,7 +57,7 @@ impl<'a> Sorter<'a> {
             else {
                 continue;
             };
-            let decoded = crate::registry::decode(&record, &self.config)?;
+            let decoded = crate::registry::decode(&record, self.config)?;
             let Some(id) = self.admit(&record, decoded, tally) else { continue };
             let parcel = Parcel { id, record: Backfill::encode(&record) };
             match self.likely_shard(&record, courier).await? {
