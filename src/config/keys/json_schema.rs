@@ -48,8 +48,8 @@ impl Writer {
             Absent | Is(_) | Said(_) => None,
         });
         let needs: Vec<_> = needs.collect();
-        let mut schema = map(false.into());
-        extend(&mut schema, json!({ "description": plain(table.about), "properties": properties }));
+        let mut schema = json!({ "description": plain(table.about) });
+        extend(&mut schema, map(properties, false.into()));
         if !needs.is_empty() {
             extend(&mut schema, json!({ "type": "object", "allOf": needs }));
         }
@@ -75,8 +75,8 @@ impl Writer {
         match kind {
             Scalar(form) => self.define(&form.name.replace(' ', "-"), |_| {
                 let types = [&["string"], form.unquoted].concat();
-                let mut schema =
-                    form.pattern.map_or(json!({}), |pattern| text_like(pattern, &describe(kind)));
+                let expected = format!("{}, as in docs/configuration.md#values", form.name);
+                let mut schema = form.pattern.map_or(json!({}), |pattern| text_like(pattern, &expected));
                 schema["type"] = types.into();
                 schema
             }),
@@ -102,7 +102,7 @@ impl Writer {
                     .iter()
                     .rfold(any, |rest, (test, schema)| json!({ "if": test, "then": schema, "else": rest }))
             }
-            Named(kind) => map(self.kind(kind)),
+            Named(kind) => map(Object::new(), self.kind(kind)),
             OneOrMore(kind) => {
                 let one = self.kind(kind);
                 json!({ "anyOf": [one, { "type": "array", "items": one, "minItems": 1 }] })
@@ -120,9 +120,9 @@ impl Writer {
 }
 
 /// A key with nothing after it reads as an empty map.
-fn map(others: Value) -> Value {
-    let merge = format!("^{MERGE_KEY}$");
-    json!({ "type": ["object", "null"], "patternProperties": { merge: {} }, "additionalProperties": others })
+fn map(mut properties: Object<String, Value>, others: Value) -> Value {
+    properties.insert(MERGE_KEY.to_owned(), json!({ "doNotSuggest": true }));
+    json!({ "type": ["object", "null"], "properties": properties, "additionalProperties": others })
 }
 
 /// What YAML makes of it.

@@ -40,9 +40,9 @@ pub(super) fn describe(kind: &Kind) -> String {
         Variants(_, variants) => either(variants.iter().map(|(_, table)| link(table))),
         Named(Anything) => "map".to_owned(),
         Named(kind) => format!("by name: {}", describe(kind)),
-        OneOrMore(kind) | AnyNumber(kind) => format!("{}, or a list", describe(kind)),
+        OneOrMore(kind) | AnyNumber(kind) => format!("{} (one or a list)", describe(kind)),
         List(_) => "list".to_owned(),
-        Either(kinds) => either(kinds.iter().map(describe)),
+        Either(kinds) => kinds.iter().map(describe).collect::<Vec<_>>().join("; or "),
         Anything => "any".to_owned(),
     }
 }

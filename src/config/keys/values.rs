@@ -41,7 +41,7 @@ pub const SIZE: Kind = Scalar(&like("size", r"[\d.]+\s*(b|[kmg]b|[kmg]ib?)?", &[
 pub const RATE: Kind = Scalar(&like("rate", concat!(r"\+?\d+\s*/\s*", amount_of_time!(r"[\d.]*")), &[]));
 pub const URL: Kind = Scalar(&like("URL", r"https?:[\s\S]+", &[]));
 pub const ADDRESS: Kind = Scalar(&like("address", r"\S+:\d+", &[]));
-pub const STATUS: Kind = Scalar(&like("status", r"[1-5](\d\d(\.0)?|xx)", &["integer"]));
+pub const STATUS: Kind = Either(&[Count(100, 599), Scalar(&like("class", "[1-5]xx", &[]))]);
 /// For where constant text would be a mistake.
 pub const IN_BRACES: Kind = Scalar(&like("template in braces", r"[\s\S]*\{[{%#][\s\S]*", &[]));
 pub const SECRET: Kind = Either(&[TEXT, Map(&SECRET_PLACE)]);

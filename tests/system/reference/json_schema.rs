@@ -132,7 +132,7 @@ fn wrong_configs_are_flagged_and_refused() {
         &target("starttls: never"),
         &target("type: effect"),
         &target("preset: square"),
-        &target("rules: [{ status: 7xx, verdict: done }]"),
+        &target("rules: [{ status: 700, verdict: done }]"),
         &target("idempotency: { heder: K, window: 1d }"),
         &step("on_reject: retry"),
         &step("request: { method: FETCH }"),
