@@ -101,7 +101,8 @@ fn every_error_code_and_metric_is_in_the_manual() {
 fn links_in_the_manual_lead_somewhere() {
     let root = Path::new(env!("CARGO_MANIFEST_DIR"));
     let readme = ("README.md".to_owned(), std::fs::read_to_string(root.join("README.md")).unwrap());
-    for (path, text) in sources("docs").into_iter().chain([readme]) {
+    for (path, text) in sources("docs").into_iter().filter(|(path, _)| path.ends_with(".md")).chain([readme])
+    {
         for link in captures(r"\]\(([^):]+)\)", &text) {
             let (file, anchor) = link.split_once('#').unwrap_or((&link, ""));
             let target =

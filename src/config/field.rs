@@ -38,32 +38,7 @@ pub struct Entry<'a> {
 pub struct Section<'a> {
     field: Field<'a>,
     members: &'a [Member],
-    table: Option<&'static Table>,
-}
-
-/// A section's keys.
-pub trait Keys {
-    fn names(&self) -> Vec<&'static str>;
-
-    fn table(&self) -> Option<&'static Table> {
-        None
-    }
-}
-
-impl Keys for &'static Table {
-    fn names(&self) -> Vec<&'static str> {
-        Table::names(self)
-    }
-
-    fn table(&self) -> Option<&'static Table> {
-        Some(self)
-    }
-}
-
-impl<const N: usize> Keys for &[&'static str; N] {
-    fn names(&self) -> Vec<&'static str> {
-        self.to_vec()
-    }
+    table: &'static Table,
 }
 
 impl<'a> Field<'a> {
@@ -120,8 +95,8 @@ impl<'a> Field<'a> {
         }
     }
 
-    pub fn section(&self, keys: impl Keys) -> Result<Section<'a>, Mistake> {
-        let section = Section { field: self.clone(), members: self.members()?, table: keys.table() };
+    pub fn section(&self, keys: &'static Table) -> Result<Section<'a>, Mistake> {
+        let section = Section { field: self.clone(), members: self.members()?, table: keys };
         section.only(&keys.names()).map(|()| section)
     }
 
@@ -275,7 +250,7 @@ impl<'a> Section<'a> {
     }
 
     fn default_of(&self, key: &str) -> Option<&'static Node> {
-        self.table?.default_of(key)
+        self.table.default_of(key)
     }
 
     /// Refuses all other keys, where one setting rules them out.
@@ -284,12 +259,10 @@ impl<'a> Section<'a> {
     }
 
     /// An absent section reads as an empty one, so that its defaults are stated once.
-    pub fn section(&self, key: &str, keys: impl Keys) -> Result<Self, Mistake> {
+    pub fn section(&self, key: &str, keys: &'static Table) -> Result<Self, Mistake> {
         match self.get(key) {
             Some(field) => field.section(keys),
-            None => {
-                Ok(Self { field: self.field.child(key, self.field.node), members: &[], table: keys.table() })
-            }
+            None => Ok(Self { field: self.field.child(key, self.field.node), members: &[], table: keys }),
         }
     }
 

@@ -42,7 +42,7 @@ impl Registry {
     pub fn of_flags(section: &serde_json::Value) -> Result<Self, ConfigError> {
         let text = serde_json::json!({ "registry": section }).to_string().replace("${", "$${");
         with_root(&text, Path::new("flags"), &|_| None, |root| {
-            Self::read(&root.section(&["registry"])?.required("registry")?, None)
+            Self::read(&root.section(&keys::TOP)?.required("registry")?, None)
         })
     }
 

@@ -11,7 +11,7 @@ pub static REGISTRY: Table = table! {
     /// Which of Apicurio's IDs the bytes hold.
     id: Choice(&["content", "global"]) => Said("`global` for v2, `content` for v3");
     /// The length of the ID after the zero byte: 4 or 8.
-    id_bytes: NUMBER => Said("8 for Apicurio v2, else 4");
+    id_bytes: Choice(&["4", "8"]) => Said("8 for Apicurio v2, else 4");
     /// Whether keys may be framed too. Raw binary keys can look as if they were.
     keys: BOOLEAN => Is("true");
     /// Its credentials.
