@@ -91,7 +91,7 @@ fn every_error_code_and_metric_is_in_the_manual() {
         .map(|pattern| captures(pattern, &code));
     let metrics = captures(r#""(oncebox_[a-z_]+)""#, &code);
     assert!(codes[0].len() > 40 && metrics.len() > 15, "the search has stopped finding them");
-    let variables = ["SUDO_USER"];
+    let variables = ["SUDO_USER", "REGISTRY_URL"];
     let names = codes.iter().flatten().chain(&metrics).filter(|name| !variables.contains(&name.as_str()));
     let missing: BTreeSet<_> = names.filter(|name| !manual.contains(name.as_str())).collect();
     assert_eq!(missing, BTreeSet::new());

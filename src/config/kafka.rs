@@ -155,7 +155,7 @@ impl Kafka {
             brokers: brokers.join(","),
             topics,
             start: section.optional("start", read_start)?,
-            alongside: section.optional("alongside", Field::boolean)?.unwrap_or(false),
+            alongside: section.value("alongside", Field::boolean)?,
             properties: section.optional("properties", read_properties)?.unwrap_or_default(),
             security: Security::read(&section)?,
             connect: section.optional("connect", read_url)?,
