@@ -95,8 +95,7 @@ fn read_framing(section: &Section, api: RegistryApi) -> Result<Framing, Mistake>
         true => field.choice(&kinds),
         false => Err(field.mistake("is for Apicurio's own API. Set `api`, or remove it.")),
     };
-    let read_size =
-        |field: &Field| field.parsed("4 or 8", |it| it.parse().ok().filter(|it| matches!(it, 4 | 8)));
+    let read_size = |field: &Field| field.choice(&[("4", 4), ("8", 8)]);
     Ok(Framing {
         id: section.optional("id", read_id)?.unwrap_or(id),
         id_bytes: section.optional("id_bytes", read_size)?.unwrap_or(id_bytes),

@@ -25,6 +25,7 @@ pub enum Submitted {
 /// What a backfill does with one record.
 #[derive(Clone, Debug, PartialEq, serde::Serialize, serde::Deserialize, schemars::JsonSchema)]
 #[serde(rename_all = "snake_case")]
+#[schemars(rename = "Fate")]
 pub enum Backfill {
     Runs,
     RanBefore,
