@@ -129,7 +129,8 @@ impl Refusal {
 pub fn suspicion(complaint: &str, security: &Security) -> String {
     let [tls, sasl] = ["tls", "sasl"].map(|own| name(security, own, "security.protocol"));
     let has_hung_up = complaint.contains("Disconnected");
-    if complaint.contains("connecting to a PLAINTEXT broker") {
+    // librdkafka words it by whether the socket was closed or reset.
+    if ["connecting to a PLAINTEXT broker", "SSL connection closed"].iter().any(|it| complaint.contains(it)) {
         format!("It hung up on the TLS handshake, as a plaintext port does: check {tls} and the port.")
     } else if has_hung_up && security.tls.is_none() {
         format!("It hung up, as a port does that wants TLS or a login: check {tls} and the port.")
