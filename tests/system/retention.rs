@@ -23,7 +23,10 @@ fn snapshot_of_expired_rows(rows: u64, expired: &str) {
     let scene = Scene::new("expired", Mode::Keyless);
     scene.produce(events(0..rows, 500));
     let mut oncebox = scene.instance(json!({}));
-    oncebox.drain();
+    oncebox.spawn(&["--drain"], std::process::Stdio::null());
+    // In stages, so that a slow machine fails only if it stands still.
+    (1..=10).for_each(|tenth| scene.wait_for_effects(rows * tenth / 10));
+    oncebox.wait_for_success();
     // Only now, or rows still unread would fall behind the horizon on their first delivery.
     oncebox.configure(json!({ "retention": { "window": "2s", "expired": expired } }));
     oncebox.start();
