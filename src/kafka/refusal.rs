@@ -129,13 +129,14 @@ impl Refusal {
 pub fn suspicion(complaint: &str, security: &Security) -> String {
     let [tls, sasl] = ["tls", "sasl"].map(|own| name(security, own, "security.protocol"));
     let has_hung_up = complaint.contains("Disconnected");
-    // librdkafka words it by whether the socket was closed or reset.
-    if ["connecting to a PLAINTEXT broker", "SSL connection closed"].iter().any(|it| complaint.contains(it)) {
+    // A plaintext port can also close as one does that wants a login, which only a login rules out.
+    let is_plaintext = security.sasl.is_some() && complaint.contains("SSL connection closed");
+    if is_plaintext || complaint.contains("connecting to a PLAINTEXT broker") {
         format!("It hung up on the TLS handshake, as a plaintext port does: check {tls} and the port.")
     } else if has_hung_up && security.tls.is_none() {
         format!("It hung up, as a port does that wants TLS or a login: check {tls} and the port.")
     } else if has_hung_up && security.sasl.is_none() {
-        format!("It hung up, as a port does that wants a login: check {sasl} and the port.")
+        format!("It hung up, as a port does that wants a login: check {sasl}, {tls} and the port.")
     } else {
         "Check `kafka.brokers` and that the broker is up.".to_owned()
     }
