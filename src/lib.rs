@@ -37,6 +37,8 @@ mod engine;
 #[cfg(fuzzing)]
 #[doc(hidden)]
 pub mod fuzzing;
+#[cfg(feature = "guard")]
+mod guard;
 mod journal;
 mod kafka;
 mod ledger;

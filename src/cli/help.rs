@@ -3,12 +3,13 @@
 use clap::Command;
 
 /// Each heading, after the command that it stands above. clap has only one for all commands.
-const GROUPS: [(&str, &str); 6] = [
+const GROUPS: [(&str, &str); 7] = [
     ("demo", "Set up and run"),
     ("decode", "Try things out, calling nothing"),
     ("status", "See what is going on"),
     ("resolve", "Act (bulk and replay only preview until given --yes)"),
     ("backfill", "Move and mend (each only previews until given --yes)"),
+    ("guard", "AI agents"),
     ("schema", "Editors and shells"),
 ];
 
@@ -74,6 +75,9 @@ migrate --backup /backups/shop --yes --reason nightly
 repair accept-gap --topic outbox.event.order
 recover --doubt-since 2026-01-02T03:04:05Z
 erase --key ada@example.com --yes --reason 'request 114'
+guard init
+guard status
+guard transition implementation --session ID
 schema > oncebox.schema.json
 completions bash > ~/.local/share/bash-completion/completions/oncebox
 completions zsh > ~/.zfunc/_oncebox

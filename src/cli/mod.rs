@@ -22,6 +22,8 @@ mod decode;
 mod demo;
 mod drill;
 mod dry_run;
+#[cfg(feature = "guard")]
+mod guard;
 mod help;
 mod init;
 mod list;
@@ -99,6 +101,10 @@ enum Command {
     /// Delete one key's or event's stored bytes
     Erase(repair::EraseArgs),
 
+    /// Bound what an AI agent can do, phase by phase
+    #[cfg(feature = "guard")]
+    Guard(guard::Args),
+
     /// Print the JSON Schema of the config file, for editors
     Schema(config_schema::Args),
     /// Print a completion script for a shell
@@ -172,6 +178,8 @@ fn dispatch(command: Command) -> Result<(), Failure> {
         Command::Resume(args) => block_on(pause::resume(args)),
         Command::Audit(args) => block_on(audit::run(args)),
         Command::Verify(args) => block_on(verify::run(args)),
+        #[cfg(feature = "guard")]
+        Command::Guard(args) => guard::run(args),
         Command::Schema(args) => config_schema::run(args),
         Command::Completions(args) => completions::run(args, Cli::command()),
         Command::Repair(args) => block_on(repair::repair(args)),

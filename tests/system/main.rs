@@ -22,6 +22,12 @@ mod drill;
 mod email;
 mod example;
 mod files;
+#[cfg(feature = "guard")]
+mod guard;
+#[cfg(feature = "guard")]
+mod guard_calls;
+#[cfg(feature = "guard")]
+mod guard_mcp;
 mod harness;
 mod http_auth;
 mod identity;

@@ -1,0 +1,1 @@
+//! The policy, the hook, the store and the audit of `oncebox guard`.

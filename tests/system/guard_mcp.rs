@@ -1,0 +1,1 @@
+//! `oncebox guard mcp`.
