@@ -1,8 +1,9 @@
 //! Asks a running instance.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
-use reqwest::StatusCode;
+use reqwest::{RequestBuilder, StatusCode};
+use serde::de::DeserializeOwned;
 
 use super::{
     Refusal,
@@ -10,11 +11,17 @@ use super::{
 };
 use crate::{
     config::{Config, Secret},
+    kafka::Cluster,
     model::Problem,
-    runtime::desk::{Question, StatusQuery, bad_request},
+    runtime::{
+        blocking,
+        desk::{Question, StatusQuery, bad_request},
+    },
+    source::member_address,
     target::install_tls,
 };
 
+const TOKEN_VARIABLE: &str = "ONCEBOX_TOKEN";
 const CONNECT: Duration = Duration::from_secs(2);
 /// Long enough for a scan of the receipts, or a repair.
 const ANSWER: Duration = Duration::from_secs(600);
@@ -39,6 +46,11 @@ impl Client {
         Self::with_token(config.api.token.clone())
     }
 
+    pub fn token_in_environment() -> Option<Secret> {
+        let variable = std::env::var(TOKEN_VARIABLE).ok().filter(|token| !token.is_empty());
+        variable.map(|token| Secret::text(TOKEN_VARIABLE, token))
+    }
+
     pub fn with_token(token: Option<Secret>) -> Result<Self, Problem> {
         install_tls();
         let builder = || {
@@ -55,6 +67,14 @@ impl Client {
         self.send(url, question, None).await
     }
 
+    /// Sends an inbound event. Says whether this request is the one that stored it.
+    #[cfg(feature = "guard")]
+    pub async fn submit(&self, url: &str, id: &str, event: &serde_json::Value) -> Result<bool, Problem> {
+        let request = self.http.post(format!("{}/v1/events", url.trim_end_matches('/')));
+        let request = request.header("idempotency-key", id).json(event).timeout(PEER_CHANGE);
+        Ok(self.answer::<serde_json::Value>(request, url, true).await?["status"] == "created")
+    }
+
     /// Whether an instance of this deployment answers there. One that has named callers may refuse to say more.
     pub async fn finds(&self, url: &str, config: &Config) -> bool {
         let forwarding = Forwarding { headers: vec![(SCOPE_HEADER, config.name.clone())], actor: None };
@@ -65,6 +85,18 @@ impl Client {
             }
             Err(problem) => problem.code == "INSTANCES_ONLY",
         }
+    }
+
+    /// Where some instance of the consumer group answers.
+    pub async fn live_member(&self, cluster: Arc<Cluster>, config: &Config) -> Option<String> {
+        let group = config.name.clone();
+        let members = blocking(move || cluster.members(&group)).await.ok()?;
+        for url in members.iter().filter_map(|member| member_address(member)) {
+            if self.finds(url, config).await {
+                return Some(url.to_owned());
+            }
+        }
+        None
     }
 
     /// The hash of that instance's secret.
@@ -99,11 +131,20 @@ impl Client {
         for (name, value) in forwarding.into_iter().flat_map(|it| it.headers) {
             request = request.header(name, value);
         }
+        self.answer(request, url, Q::CHANGES).await
+    }
+
+    async fn answer<T: DeserializeOwned>(
+        &self,
+        mut request: RequestBuilder,
+        url: &str,
+        changes: bool,
+    ) -> Result<T, Problem> {
         if let Some(token) = &self.token {
             request = request.bearer_auth(token.reveal_token()?);
         }
         let unavailable = |cause: &str, may_count: bool| {
-            let fate = match Q::CHANGES && may_count {
+            let fate = match changes && may_count {
                 true => "The change may or may not count; look again",
                 false => "Nothing was changed",
             };

@@ -13,12 +13,10 @@ use crate::{
         desk::{Answer, Caller, Question, Resolve, Resolved},
         local_url,
     },
-    source::member_address,
     telemetry,
 };
 
 const CONNECT: Duration = Duration::from_secs(2);
-const TOKEN_VARIABLE: &str = "ONCEBOX_TOKEN";
 
 #[derive(clap::Args)]
 pub struct Place {
@@ -42,8 +40,7 @@ impl Place {
     /// No flag takes the token itself, since other users can read a command line.
     fn own_token(&self) -> Option<Secret> {
         let in_file = self.token_file.clone().map(|path| Secret::in_file("--token-file", path));
-        let variable = std::env::var(TOKEN_VARIABLE).ok().filter(|token| !token.is_empty());
-        in_file.or(variable.map(|token| Secret::text(TOKEN_VARIABLE, token)))
+        in_file.or_else(Client::token_in_environment)
     }
 
     pub async fn reach(&self) -> Result<Reached, Failure> {
@@ -71,7 +68,10 @@ impl Place {
             Locking::Locked(lock) => lock,
         };
         let site = offline_site(config, lock, "a command", false).await?;
-        if let Some(url) = live_member(&site, &client).await {
+        // Another instance answers for all, and a command that opened a shard itself would fence it.
+        if let Some(cluster) = site.cluster.clone()
+            && let Some(url) = client.live_member(cluster, &site.config).await
+        {
             return Ok(Reached::Instance(client, url));
         }
         let node = Node::new(site, Mode::Offline)?;
@@ -81,18 +81,6 @@ impl Place {
         });
         Ok(Reached::Data(Box::new(Desk::new(node)?), behind.await?))
     }
-}
-
-/// Another instance answers for all, and a command that opened a shard itself would fence it.
-async fn live_member(site: &Arc<Site>, client: &Client) -> Option<String> {
-    let asked = site.clone();
-    let members = blocking(move || asked.cluster()?.members(&asked.config.name)).await.ok()?;
-    for url in members.iter().filter_map(|member| member_address(member)) {
-        if client.finds(url, &site.config).await {
-            return Some(url.to_owned());
-        }
-    }
-    None
 }
 
 /// Unless it `needs_kafka`, a broker that does not answer only leaves the site without a cluster.

@@ -39,6 +39,17 @@ impl Workflow {
         !self.identity.is_empty()
     }
 
+    /// A type that an event can have, to match it.
+    #[cfg(feature = "guard")]
+    pub fn event_type(&self) -> &str {
+        self.types.first().unwrap_or(&self.name)
+    }
+
+    #[cfg(feature = "guard")]
+    pub fn schema_json(&self) -> Option<&str> {
+        self.schema.as_ref().map(super::schema::Schema::json)
+    }
+
     /// Tells whether two events ask for the same. Outputs are not known yet, so each stands for itself.
     pub fn digest_of_requests(&self, event: &Event, key_of: impl Fn(&Step) -> OperationKey) -> Digest {
         let (mut earlier, mut digests) = (Earlier::default(), Vec::new());

@@ -191,7 +191,7 @@ impl Submission {
         }))
     }
 
-    fn record(&self, shard: &ShardId, created_ms: Option<i64>) -> Record {
+    pub fn record(&self, shard: &ShardId, created_ms: Option<i64>) -> Record {
         // As JSON strings, or a text such as `null` or `"a"` would be read as JSON.
         let quoted = |text: &str| Bytes::from(Value::from(text).to_string());
         let created = created_ms.map(time_text);
