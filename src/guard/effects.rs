@@ -1,1 +1,164 @@
-//! Workflows as tools.
+//! Workflows as tools. A call is an inbound event, so the engine and its journal give every guarantee,
+//! and nothing here remembers what was done.
+
+mod arguments;
+mod host;
+mod intent;
+mod receipt;
+
+use std::{
+    collections::BTreeMap,
+    path::PathBuf,
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use serde_json::{Map, Value};
+
+pub use self::receipt::{Outcome, Receipt};
+use self::{arguments::Arguments, host::Host, intent::Intent, receipt::Turn};
+use super::Effect;
+use crate::{
+    config::Workflow,
+    model::Problem,
+    runtime::desk::{Show, StatusQuery, show::ShownEvent},
+};
+
+/// After this a run is reported as it stands. Both are under the minute that clients usually allow.
+const WAIT: Duration = Duration::from_secs(20);
+const GIVE_UP: Duration = Duration::from_secs(45);
+const FIRST_PAUSE: Duration = Duration::from_millis(20);
+const LONGEST_PAUSE: Duration = Duration::from_millis(500);
+/// The instance is starting, ending or busy.
+const PASSING: [&str; 3] = ["UNAVAILABLE", "DATA_DIR_LOCKED", "INBOUND_FULL"];
+
+pub struct Effects {
+    hosts: BTreeMap<PathBuf, Arc<Host>>,
+    tools: BTreeMap<String, Tool>,
+}
+
+pub struct Tool {
+    pub description: String,
+    pub arguments: Arguments,
+    workflow: Arc<Workflow>,
+    host: Arc<Host>,
+}
+
+impl Effects {
+    /// Reads each config, and starts nothing.
+    pub fn load(effects: &[Effect]) -> Result<Self, Problem> {
+        let (mut hosts, mut tools) = (BTreeMap::new(), BTreeMap::new());
+        for effect in effects {
+            if !hosts.contains_key(&effect.config) {
+                hosts.insert(effect.config.clone(), Host::new(&effect.config)?);
+            }
+            tools.insert(effect.tool.clone(), Tool::new(effect, &hosts[&effect.config])?);
+        }
+        Ok(Self { hosts, tools })
+    }
+
+    pub fn tool(&self, name: &str) -> Option<&Tool> {
+        self.tools.get(name)
+    }
+
+    pub async fn close(&self) {
+        futures_util::future::join_all(self.hosts.values().map(Host::close)).await;
+    }
+}
+
+impl Tool {
+    fn new(effect: &Effect, host: &Arc<Host>) -> Result<Self, Problem> {
+        let workflow =
+            host.config.workflows.iter().find(|it| it.name == effect.workflow).ok_or_else(|| {
+                let why = format!("{} has no workflow `{}`.", effect.config.display(), effect.workflow);
+                Problem::new("GUARD_EFFECT_UNFIT", why)
+            })?;
+        intent::check_fit(&host.config, workflow)?;
+        Ok(Self {
+            description: effect.description.clone(),
+            arguments: Arguments::new(&effect.arguments, workflow)?,
+            workflow: workflow.clone(),
+            host: host.clone(),
+        })
+    }
+
+    pub async fn call(&self, arguments: Map<String, Value>) -> Result<Receipt, Problem> {
+        let intent = Intent::new(&self.host.config, &self.workflow, self.arguments.accept(arguments)?)?;
+        let timed_out = |_| Err(Problem::new("UNAVAILABLE", "the instance did not answer in time."));
+        tokio::time::timeout(GIVE_UP, self.follow(&intent)).await.unwrap_or_else(timed_out).map_err(|cause| {
+            let advice = "Whether the effect has happened is not known here. Calling again is safe, and gives \
+                          the receipt if there is one. Do not try to do it another way.";
+            Problem::new("GUARD_EFFECT_UNAVAILABLE", format!("{cause} {advice}"))
+        })
+    }
+
+    /// Until the run is settled or the wait is over, through whichever instance is there.
+    async fn follow(&self, intent: &Intent) -> Result<Receipt, Problem> {
+        let (began, mut url, mut turn) = (Instant::now(), None, None);
+        loop {
+            let (looked, is_over) = (self.look(intent, &mut url, &mut turn).await, began.elapsed() > WAIT);
+            match looked {
+                Ok(receipt) if receipt.is_settled || is_over => return Ok(receipt),
+                Ok(_) => {}
+                Err(problem) if is_over || !PASSING.contains(&problem.code.as_str()) => return Err(problem),
+                Err(_) => url = None,
+            }
+            tokio::time::sleep((began.elapsed() / 4).clamp(FIRST_PAUSE, LONGEST_PAUSE)).await;
+        }
+    }
+
+    async fn look(
+        &self,
+        intent: &Intent,
+        url: &mut Option<String>,
+        turn: &mut Option<Turn>,
+    ) -> Result<Receipt, Problem> {
+        let url = match url {
+            Some(url) => url,
+            None => url.insert(self.host.url().await?),
+        };
+        let turn = match *turn {
+            Some(turn) => turn,
+            None => *turn.insert(self.hand_in(intent, url).await?),
+        };
+        let event = match self.show(url, &intent.key).await? {
+            // An instance with another version of the workflow may have made other keys.
+            None => self.show(url, &intent.event_id).await?,
+            found => found,
+        };
+        let event = event.ok_or_else(|| Problem::new("UNAVAILABLE", "the call's shard does not answer."))?;
+        let turn = if intent.is(&event) { turn } else { Turn::AfterOtherEvent };
+        Receipt::of(event, &self.workflow.name, &intent.key, turn).ok_or_else(|| {
+            let why = "the instance stored the call and ran nothing, since its config matches other events. \
+                       A person reloads it.";
+            Problem::new("GUARD_INSTANCE_STALE", why)
+        })
+    }
+
+    async fn hand_in(&self, intent: &Intent, url: &str) -> Result<Turn, Problem> {
+        let client = &self.host.client;
+        // The engine knows an identity only within its shard, and would hold other arguments for a person.
+        match self.show(url, &intent.key).await? {
+            Some(first) if !intent.is(&first) => return Ok(Turn::AfterOtherEvent),
+            Some(_) => {}
+            // An event that matches nothing would still use up its ID. A limited role may not ask.
+            None => {
+                let status = client.ask(url, &StatusQuery {}).await;
+                if status.is_ok_and(|status| !status.workflows.contains(&self.workflow.name)) {
+                    let why = "the running instance's config lacks this workflow, so nothing was sent. A person \
+                               reloads or restarts it.";
+                    return Err(Problem::new("GUARD_INSTANCE_STALE", why));
+                }
+            }
+        }
+        match client.submit(url, &intent.event_id, &intent.event).await {
+            Ok(created) => Ok(if created { Turn::First } else { Turn::Same }),
+            Err(problem) if problem.code == "IDEMPOTENCY_KEY_REUSED" => Ok(Turn::Different),
+            Err(problem) => Err(problem),
+        }
+    }
+
+    async fn show(&self, url: &str, id: &str) -> Result<Option<ShownEvent>, Problem> {
+        Ok(self.host.client.ask(url, &Show { id: id.to_owned() }).await?.events.into_iter().next())
+    }
+}
