@@ -111,7 +111,9 @@ fn every_example_passes() {
     let usual = kinds.map(|kind| paid("42", payload.clone()).replace("OrderPaid", kind)).concat();
     let (mut oncebox, mut drilled_files) = (Instance::new(json!({})), 0);
     for file in files_under(&repository_file("examples")) {
-        if file.extension().is_some_and(|it| it == "yaml") && !file.ends_with("deploy/kubernetes.yaml") {
+        let is_no_config =
+            ["deploy/kubernetes.yaml", "guard/policy.yaml"].iter().any(|it| file.ends_with(it));
+        if file.extension().is_some_and(|it| it == "yaml") && !is_no_config {
             let config = fs::read_to_string(&file).unwrap();
             for required in regex_lite::Regex::new(r"\$\{(\w+)\}").unwrap().captures_iter(&config) {
                 let is_database = config.contains(&format!("type: postgres\n    url: {}", &required[0]));
