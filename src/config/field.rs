@@ -100,6 +100,14 @@ impl<'a> Field<'a> {
         section.only(&keys.names()).map(|()| section)
     }
 
+    /// A section of another file than the config, whose keys no table states.
+    #[cfg(feature = "guard")]
+    pub fn section_with(&self, keys: &[&str]) -> Result<Section<'a>, Mistake> {
+        static NO_DEFAULTS: Table = Table { title: "", about: "", with: &[], own: &[] };
+        let section = Section { field: self.clone(), members: self.members()?, table: &NO_DEFAULTS };
+        section.only(keys).map(|()| section)
+    }
+
     fn refuse_others(&self, members: &[Member], keys: &[&str]) -> Result<(), Mistake> {
         let Some(Member { key, at, value }) = members.iter().find(|member| !keys.contains(&&*member.key))
         else {

@@ -3,6 +3,8 @@
 //! No error made here quotes a value or a line of the file, since either may be a secret.
 
 mod api;
+#[cfg(feature = "guard")]
+pub mod document;
 mod environment;
 mod error;
 mod field;
@@ -55,6 +57,14 @@ const INBOUND_PREFIX: &str = "_oncebox._inbound.";
 
 pub fn is_inbound(topic: &str) -> bool {
     topic.starts_with(INBOUND_PREFIX)
+}
+
+/// One word of a command that is printed to be pasted.
+pub fn shell_word(text: &str) -> String {
+    match !text.is_empty() && text.chars().all(|next| next.is_alphanumeric() || "/._-:,".contains(next)) {
+        true => text.to_owned(),
+        false => format!("'{}'", text.replace('\'', r"'\''")),
+    }
 }
 
 pub struct Config {

@@ -4,7 +4,7 @@ use std::fmt::Display;
 
 use super::{Cluster, client::MESSAGE_BYTES};
 use crate::{
-    config::is_inbound,
+    config::{is_inbound, shell_word},
     model::{Fault, Problem},
 };
 
@@ -69,12 +69,5 @@ impl Cluster {
             true => Problem::new("INBOUND_TOPIC_REFUSED", message),
             false => Problem::new("JOURNAL_TOPIC_REFUSED", message),
         })
-    }
-}
-
-fn shell_word(text: &str) -> String {
-    match text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"._-:,/".contains(&byte)) {
-        true => text.to_owned(),
-        false => format!("'{}'", text.replace('\'', r"'\''")),
     }
 }

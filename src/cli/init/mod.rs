@@ -13,7 +13,7 @@ use std::{
 
 use self::{draft::Draft, survey::Survey};
 use super::Failure;
-use crate::config::{STARTER, Start};
+use crate::config::{STARTER, Start, shell_word};
 
 pub const DEFAULT_FILE: &str = "oncebox.yaml";
 
@@ -123,13 +123,4 @@ fn unwritten(args: &Args, error: &io::Error) -> Failure {
         _ => format!("CONFIG_UNWRITABLE: cannot write {path}: {error}. Check that its directory exists and is writable."),
     }
     .into()
-}
-
-/// The command is printed to be pasted.
-fn shell_word(text: &str) -> String {
-    if text.chars().all(|next| next.is_alphanumeric() || "/._-".contains(next)) {
-        text.to_owned()
-    } else {
-        format!("'{}'", text.replace('\'', r"'\''"))
-    }
 }

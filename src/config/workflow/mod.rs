@@ -27,6 +27,8 @@ use serde::{Deserialize, Serialize};
 
 use self::definition::{FORMAT, FORMAT_OF_CORRECTED, Format, WorkflowDefinition};
 pub(super) use self::read::read_workflows;
+#[cfg(feature = "guard")]
+pub use self::schema::json_schema_in;
 pub use self::{
     ai::completion_text,
     confirm::Confirm,

@@ -8,6 +8,8 @@ use jsonschema::{PatternOptions, Validator};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+#[cfg(feature = "guard")]
+pub use self::read::schema as json_schema_in;
 use crate::{
     config::{
         error::Mistake,
