@@ -2,7 +2,8 @@ FROM rust:1.95-bookworm AS build
 RUN apt-get update && apt-get install -y --no-install-recommends libssl-dev pkg-config zlib1g-dev
 WORKDIR /src
 COPY . .
-RUN cargo build --release --locked --bin oncebox
+# Without `oncebox guard`, which is for AI agents and no part of the consumer.
+RUN cargo build --release --locked --no-default-features --bin oncebox
 
 # A stage of its own, because an example turns on the test-only features of the dev-dependencies.
 FROM build AS build-receiver

@@ -78,7 +78,10 @@ fn modules_use_only_lower_ones() {
 fn the_engine_has_no_io_and_no_clock() {
     let forbidden =
         r"\b(tokio|sled|rdkafka|reqwest|tracing|getrandom|Instant|SystemTime|std::(?:fs|net|env|thread))\b";
-    for (path, text) in [sources("src/engine"), sources("src/model")].concat() {
+    let mut phase_machine = sources("src/guard");
+    phase_machine.retain(|(path, _)| path == "src/guard/machine.rs");
+    assert_eq!(phase_machine.len(), 1);
+    for (path, text) in [sources("src/engine"), sources("src/model"), phase_machine].concat() {
         let code: String = text.lines().filter(|line| !line.trim_start().starts_with("//")).collect();
         assert_eq!(captures(forbidden, &code), BTreeSet::new(), "{path}");
     }

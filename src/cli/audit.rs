@@ -2,6 +2,8 @@
 
 mod archive;
 mod format;
+#[cfg(feature = "guard")]
+mod guard;
 mod table;
 
 use std::{num::NonZeroUsize, path::PathBuf};
@@ -59,6 +61,9 @@ pub struct Args {
     /// Where the cursor's place is gone, write a `gap` row and go on
     #[arg(long)]
     accept_gap: bool,
+    #[cfg(feature = "guard")]
+    #[command(flatten)]
+    agents: guard::Agents,
 }
 
 /// A time ago must not move from page to page.
@@ -87,6 +92,10 @@ impl Args {
         mut left: usize,
         mut each: impl FnMut(Trail) -> Result<(), Failure>,
     ) -> Result<Vec<String>, Failure> {
+        #[cfg(feature = "guard")]
+        if let Some(store) = self.guard_store()? {
+            return self.guard_pages(&store, cursor.as_deref(), left, each);
+        }
         // The journals are read, so a ledger that could not catch up is no matter.
         let reached = self.place.reach().await?.expecting_stops();
         loop {

@@ -36,7 +36,7 @@ The config reads any other as ${NAME} or { env: NAME }.",
         "Exit status",
         "0  Done, or previewed. Operations may still be held for a person
 1  Failed, refused or incomplete. The error has a code to look up in the manual
-2  The command line is wrong. Nothing was done",
+2  The command line is wrong. Nothing was done. From `guard hook`: the call is refused",
     ),
 ];
 

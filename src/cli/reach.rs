@@ -37,6 +37,13 @@ pub enum Reached {
 }
 
 impl Place {
+    /// Nothing names a deployment, and none is here.
+    #[cfg(feature = "guard")]
+    pub fn is_nowhere(&self) -> bool {
+        let file = &self.config.config;
+        self.url.is_none() && file == DEFAULT_FILE && !file.exists()
+    }
+
     /// No flag takes the token itself, since other users can read a command line.
     fn own_token(&self) -> Option<Secret> {
         let in_file = self.token_file.clone().map(|path| Secret::in_file("--token-file", path));

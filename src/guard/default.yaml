@@ -40,7 +40,7 @@ phases:
       planning:
       # release: { needs: [tests, approval] }
 
-# The commands whose exit status is a test run's. Where a transition needs one, keep only your whole suite.
+# The commands whose exit status is a test run's. A run with a filter is allowed, and is not recorded.
 tests:
   [cargo test *, cargo nextest run *, go test *,
    npm test *, npm run test *, pnpm test *, pnpm run test *, yarn test *, bun test *, deno test *, node --test *,

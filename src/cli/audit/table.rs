@@ -47,6 +47,8 @@ impl Latest {
 }
 
 fn cells(row: AuditRow) -> [String; 7] {
+    #[cfg(feature = "guard")]
+    let row = super::guard::for_table(row);
     let state = match (row.from, row.to) {
         (Some(from), Some(to)) if from != to => Some(format!("{from} -> {to}")),
         (from, to) => to.or(from),

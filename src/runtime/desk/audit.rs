@@ -21,6 +21,8 @@ use filter::Filter;
 pub use filter::moment;
 use page::Page;
 pub use reader::Readers;
+#[cfg(feature = "guard")]
+pub use row::time;
 pub use row::{AuditKind, AuditRow};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};

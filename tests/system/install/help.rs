@@ -21,7 +21,7 @@ fn commands_in(page: &str) -> Vec<&str> {
 #[test]
 fn every_command_flag_and_argument_is_described() {
     let top = help("");
-    assert_eq!(top.lines().filter(|line| !line.starts_with(' ') && line.ends_with(':')).count(), 10, "{top}");
+    assert_eq!(top.lines().filter(|line| !line.starts_with(' ') && line.ends_with(':')).count(), 11, "{top}");
     let (mut pending, mut described, mut bare) = (vec![String::new()], 0, Vec::new());
     let entry = Regex::new(r"(?m)^ {2,6}(\S+(?: \S+)*) *(.*)$").unwrap();
     while let Some(command) = pending.pop() {

@@ -99,6 +99,10 @@ pub enum AuditKind {
     Skipped,
     /// Rows are missing here. No filter hides it.
     Gap,
+    /// A decision about an agent. Only the command line reads these.
+    #[cfg(feature = "guard")]
+    #[schemars(skip)]
+    Guard,
 }
 
 /// Of one width, so that times sort as text.
