@@ -1,0 +1,224 @@
+//! One deployment of Oncebox, reached as its users reach it: a config file, the command line and HTTP.
+
+use std::{
+    fs,
+    net::{SocketAddr, TcpListener},
+    os::unix::fs::MetadataExt,
+    path::{Path, PathBuf},
+    process::Command,
+};
+
+use reqwest::blocking::Client;
+use serde_json::{Value, json};
+use tempfile::TempDir;
+
+use crate::{Result, Site, kafka::Topic, process::Process, steady::wait_for_count, unique_name, workload};
+
+/// What can settle a call that was in flight at a kill.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Contract {
+    Key,
+    Lookup,
+    Neither,
+}
+
+#[derive(Clone, Copy)]
+pub enum Workflow {
+    PassThrough { steps: u64 },
+    Templated,
+    Skipped,
+}
+
+/// All in which a trial departs from the default config.
+#[derive(Clone, Copy)]
+pub struct Setup {
+    pub concurrency: u32,
+    pub workflow: Workflow,
+    pub contract: Contract,
+    pub retention_s: Option<u64>,
+    /// Shortens the waits after a kill, and ends the last life once all is done or held.
+    pub is_killed: bool,
+}
+
+impl Setup {
+    pub fn plain(site: &Site) -> Self {
+        Self {
+            concurrency: site.options.concurrency,
+            workflow: Workflow::PassThrough { steps: 1 },
+            contract: Contract::Key,
+            retention_s: None,
+            is_killed: false,
+        }
+    }
+
+    fn steps(self) -> Vec<Value> {
+        let step = |number| {
+            let request = json!({ "path": format!("/effects/{number}") });
+            json!({ "name": format!("step{number}"), "target": "receiver", "request": request })
+        };
+        let mut steps = vec![step(0)];
+        match self.workflow {
+            Workflow::PassThrough { steps: count } => steps.extend((1..count).map(step)),
+            Workflow::Skipped => steps[0]["when"] = json!("false"),
+            Workflow::Templated => {
+                steps[0]["request"]["json"] = json!({
+                    "n": "{{ event.payload.n }}",
+                    "reference": "{{ op.key }}",
+                    "amount": "{{ (event.payload.total * 100) | round | int }}",
+                    "currency": "{{ event.payload.currency }}",
+                    "email": "{{ event.payload.customer.email }}",
+                    "description": "Payment for {{ event.payload.order }}",
+                    "lines": "{{ event.payload.lines }}",
+                });
+            }
+        }
+        if self.contract == Contract::Lookup {
+            steps[0]["lookup"] = json!({
+                "path": "/events/{{ event.payload.n }}",
+                "found": "response.status == 200",
+                "absent": "response.status == 404",
+                "lag": 0,
+            });
+        }
+        steps
+    }
+}
+
+pub struct Deployment {
+    site: &'static Site,
+    name: String,
+    topic: String,
+    partitions: i32,
+    dir: TempDir,
+    address: SocketAddr,
+    http: Client,
+}
+
+impl Deployment {
+    pub fn new(site: &'static Site, topic: &Topic) -> Result<Self> {
+        Ok(Self {
+            site,
+            name: unique_name(),
+            topic: topic.name.clone(),
+            partitions: topic.partitions,
+            // Not the temporary directory, which may be in memory.
+            dir: TempDir::with_prefix_in("data-", std::path::absolute(&site.options.out)?)?,
+            address: ([127, 0, 0, 1], 0).into(),
+            http: Client::builder().no_proxy().build()?,
+        })
+    }
+
+    pub fn start(&mut self, receiver_url: &str, setup: Setup) -> Result<Process> {
+        self.address = TcpListener::bind("127.0.0.1:0")?.local_addr()?;
+        let mut config = json!({
+            "name": self.name,
+            "listen": self.address,
+            "kafka": {
+                "brokers": self.site.kafka.brokers, "topics": self.topic, "start": "earliest", "alongside": true,
+            },
+            "targets": { "receiver": { "type": "http", "url": receiver_url, "concurrency": setup.concurrency } },
+            "workflows": { "paid": { "steps": setup.steps() } },
+        });
+        if setup.contract == Contract::Key {
+            config["targets"]["receiver"]["idempotency"] =
+                json!({ "header": "Idempotency-Key", "window": "24h" });
+        }
+        if let Some(seconds) = setup.retention_s {
+            config["retention"] = json!({ "window": format!("{seconds}s") });
+        }
+        if setup.is_killed {
+            config["kafka"]["properties"] = json!({ "group.instance.id": self.name });
+            config["targets"]["receiver"]["timeout"] = json!("2s");
+        }
+        fs::write(self.dir.path().join("oncebox.yaml"), config.to_string())?;
+        let log = fs::File::options().create(true).append(true).open(self.dir.path().join("log"))?;
+        let mut command = self.command("run")?;
+        let process = Process::spawn(command.args(setup.is_killed.then_some("--drain")).stderr(log))?;
+        eprintln!("oncebox pid {} at http://{}", process.pid(), self.address);
+        Ok(process)
+    }
+
+    fn command(&self, subcommand: &str) -> Result<Command> {
+        let binary =
+            self.site.options.oncebox.as_deref().or(option_env!("CARGO_BIN_EXE_oncebox").map(Path::new));
+        let mut command = Command::new(std::path::absolute(binary.ok_or("set ONCEBOX_BIN")?)?);
+        command.args([subcommand, "-c", "oncebox.yaml"]).current_dir(&self.dir).env_remove("RUST_LOG");
+        Ok(command)
+    }
+
+    pub fn wait_for_shards(&self, process: &mut Process) -> Result<()> {
+        wait_for_count("running shards", u64::MAX, || {
+            process.check_running()?;
+            let [running, replayed] =
+                self.metrics([r#"oncebox_shards{state="running"}"#, "oncebox_replayed_records_total"]);
+            // A long replay is progress too.
+            Ok(if running == self.partitions as u64 { u64::MAX } else { replayed })
+        })
+    }
+
+    /// For each prefix, the sum of its series; 0 while the instance does not answer.
+    pub fn metrics<const N: usize>(&self, prefixes: [&str; N]) -> [u64; N] {
+        let text = self.get("/metrics").unwrap_or_default();
+        prefixes.map(|prefix| {
+            let series = text.lines().filter(|line| line.starts_with(prefix));
+            series.filter_map(|line| line.rsplit(' ').next()?.parse::<f64>().ok()).sum::<f64>() as u64
+        })
+    }
+
+    pub fn receipts(&self) -> u64 {
+        self.metrics(["oncebox_receipts{"])[0]
+    }
+
+    /// Fails unless the event is found by its ID, and its key's events by the key.
+    pub fn search(&self, number: u64) -> Result<()> {
+        for text in [workload::event_id(number), workload::key(number)] {
+            let found: Value = serde_json::from_str(&self.get(&format!("/v1/search?q={text}"))?)?;
+            if found["events"][0].is_null() {
+                return Err(format!("a search for {text} found nothing").into());
+            }
+        }
+        Ok(())
+    }
+
+    /// The IDs of the events whose operation is in this state.
+    pub fn events_that_are(&self, state: &str) -> Result<Vec<String>> {
+        let output =
+            self.command("list")?.args(["--json", "--limit", "100000", "--state", state]).output()?;
+        if !output.status.success() {
+            return Err(String::from_utf8_lossy(&output.stderr).into_owned().into());
+        }
+        let rows = serde_json::Deserializer::from_slice(&output.stdout).into_iter::<Value>();
+        rows.map(|row| Ok(row?["event_id"].as_str().ok_or("a row with no event ID")?.to_owned())).collect()
+    }
+
+    fn get(&self, path: &str) -> Result<String> {
+        Ok(self.http.get(format!("http://{}{path}", self.address)).send()?.error_for_status()?.text()?)
+    }
+
+    pub fn ledger(&self) -> PathBuf {
+        self.dir.path().join("data/ledger")
+    }
+
+    pub fn ledger_bytes(&self) -> Result<u64> {
+        Ok(bytes_on_disk(&self.ledger())?)
+    }
+
+    pub fn journal_records(&self) -> Result<i64> {
+        self.site.kafka.records_in(&format!("_oncebox.{}.{}", self.name, self.topic), self.partitions)
+    }
+}
+
+impl Drop for Deployment {
+    fn drop(&mut self) {
+        let _ = fs::copy(self.dir.path().join("log"), self.site.options.out.join("oncebox.log"));
+        self.site.kafka.delete_topics(|topic| topic.contains(&self.name));
+    }
+}
+
+fn bytes_on_disk(path: &Path) -> std::io::Result<u64> {
+    match path.is_dir() {
+        // sled may delete a file between the listing and the question.
+        true => fs::read_dir(path)?.map(|entry| Ok(bytes_on_disk(&entry?.path()).unwrap_or(0))).sum(),
+        false => Ok(path.metadata()?.blocks() * 512),
+    }
+}

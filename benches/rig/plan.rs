@@ -1,0 +1,130 @@
+//! The scenarios, and the trials that each is made of.
+
+use self::{Load::*, Trial::*};
+use crate::{
+    contender::Contender::{self, *},
+    deployment::Contract,
+};
+
+/// What a backlog is drained under. A number is the topic's partitions, which are otherwise 4.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Load {
+    Instant(i32),
+    Slow(i32),
+    Templated,
+    ThreeSteps,
+    Held,
+    Retrying,
+}
+
+/// One measurement of one contender. A number is a history's size, as a multiple of `--history`.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Trial {
+    Backlog(Contender, Load),
+    Latency(Contender),
+    DeepLag,
+    Idle,
+    Retention,
+    Fill(u64),
+    Grow(u64),
+    Rebuild(u64),
+    Snapshot,
+    Kill(Contender, Contract),
+}
+
+/// What Oncebox's other rates are compared with.
+pub const BASELINE: Trial = Backlog(Oncebox, Instant(4));
+
+impl Trial {
+    pub fn contender(self) -> Contender {
+        match self {
+            Backlog(contender, _) | Latency(contender) | Kill(contender, _) => contender,
+            _ => Oncebox,
+        }
+    }
+
+    /// The others take too long for what a second figure would add, and run in the first round only.
+    pub fn repeats(self) -> bool {
+        matches!(self, Backlog(..) | Latency(_) | Grow(_) | Rebuild(1) | Snapshot)
+    }
+
+    /// Its name in reports and in saved results.
+    pub fn label(self) -> String {
+        let detail = match self {
+            Backlog(_, Instant(partitions)) => &format!("{partitions} partitions"),
+            Backlog(_, Slow(partitions)) => &format!("20 ms, {partitions} partitions"),
+            Backlog(_, Templated) => "templated body",
+            Backlog(_, ThreeSteps) => "three steps",
+            Backlog(_, Held) => "1% of keys held",
+            Backlog(_, Retrying) => "1% of keys retrying",
+            Latency(_) => "1,000 events a second",
+            DeepLag => "ten times the backlog",
+            Idle => "idle",
+            Retention => "short retention",
+            Fill(times) => &format!("filling history ×{times}"),
+            Grow(times) => &format!("new events on history ×{times}"),
+            Rebuild(times) => &format!("rebuilding history ×{times}"),
+            Snapshot => "known events again",
+            Kill(Oncebox, Contract::Key) => "killed, with a key",
+            Kill(Oncebox, Contract::Lookup) => "killed, with a lookup",
+            Kill(Oncebox, Contract::Neither) => "killed, with neither",
+            Kill(..) => "killed",
+        };
+        format!("{}, {detail}", self.contender().title())
+    }
+}
+
+pub struct Scenario {
+    pub name: &'static str,
+    pub by_default: bool,
+    pub trials: &'static [Trial],
+}
+
+const fn scenario(name: &'static str, trials: &'static [Trial]) -> Scenario {
+    Scenario { name, by_default: true, trials }
+}
+
+const fn everyone(load: Load) -> [Trial; 4] {
+    [Backlog(Ceiling, load), Backlog(Oncebox, load), Backlog(Spring, load), Backlog(SpringInbox, load)]
+}
+
+pub static SCENARIOS: &[Scenario] = &[
+    scenario("instant", &everyone(Instant(4))),
+    scenario("templated", &[BASELINE, Backlog(Oncebox, Templated)]),
+    scenario("steps", &[BASELINE, Backlog(Oncebox, ThreeSteps)]),
+    scenario("troubled", &[BASELINE, Backlog(Oncebox, Held), Backlog(Oncebox, Retrying)]),
+    scenario("partitions-64", &everyone(Instant(64))),
+    scenario("partitions-256", &[BASELINE, Backlog(Oncebox, Instant(256))]),
+    // Spring makes one call at a time for each partition, so on 4 it could not pass 200 a second.
+    scenario(
+        "slow",
+        &[
+            Backlog(Ceiling, Slow(4)),
+            Backlog(Oncebox, Slow(4)),
+            Backlog(Spring, Slow(64)),
+            Backlog(SpringInbox, Slow(64)),
+        ],
+    ),
+    scenario("latency", &[Latency(Ceiling), Latency(Oncebox), Latency(Spring), Latency(SpringInbox)]),
+    scenario("history", &[Fill(1), Fill(10), Grow(1), Grow(10)]),
+    Scenario {
+        by_default: false,
+        ..scenario("history-40m", &[Fill(1), Fill(100), Grow(1), Grow(100), Rebuild(100)])
+    },
+    scenario("rebuild", &[BASELINE, Rebuild(1)]),
+    scenario("snapshot", &[BASELINE, Snapshot]),
+    scenario("lag", &[BASELINE, DeepLag]),
+    scenario("idle", &[Idle]),
+    scenario("retention", &[Retention]),
+    scenario(
+        "kill",
+        &[
+            Kill(Ceiling, Contract::Neither),
+            Kill(Oncebox, Contract::Key),
+            Kill(Oncebox, Contract::Lookup),
+            Kill(Oncebox, Contract::Neither),
+            Kill(Spring, Contract::Neither),
+            Kill(SpringInbox, Contract::Neither),
+        ],
+    ),
+];

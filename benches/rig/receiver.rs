@@ -1,0 +1,196 @@
+//! The service that is called, in a process of its own. It shares the contender's cores, so it has one thread
+//! and reads only as much HTTP as it must: `POST /effects/STEP` is an effect, and `GET /events/N` looks one up.
+
+use std::{
+    io::Write,
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use jiff::Timestamp;
+use parking_lot::Mutex;
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
+use serde_json::json;
+use tokio::{
+    io::{AsyncReadExt, AsyncWriteExt},
+    net::{TcpSocket, TcpStream},
+};
+
+use crate::{
+    Result,
+    process::Process,
+    steady::wait_for_count,
+    tally::{Counts, Tally},
+};
+
+pub const ROLE: &str = "--as-receiver";
+/// One key in this many is refused, where any is.
+pub const REFUSED_ONE_IN: u64 = 100;
+
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub struct Behaviour {
+    pub first_event: u64,
+    pub steps: u64,
+    pub delay_ms: u64,
+    pub refusal: Option<u16>,
+    /// Off wherever nothing is killed, so that a key cannot hide a repeat.
+    pub honours_keys: bool,
+}
+
+impl Behaviour {
+    pub const INSTANT: Self =
+        Self { first_event: 0, steps: 1, delay_ms: 0, refusal: None, honours_keys: false };
+}
+
+/// The rig's end, which asks over the process's standard input.
+pub struct Receiver {
+    process: Process,
+    pub url: String,
+}
+
+impl Receiver {
+    pub fn start(behaviour: Behaviour) -> Result<Self> {
+        let mut receiver = Self { process: Process::of_rig(ROLE, &behaviour)?, url: String::new() };
+        receiver.url = receiver.ask("url")?;
+        Ok(receiver)
+    }
+
+    pub fn counts(&mut self) -> Result<Counts> {
+        self.ask("counts")
+    }
+
+    pub fn wait_for(&mut self, effects: u64, contender: &mut Process) -> Result<()> {
+        wait_for_count("effects", effects, || {
+            contender.check_running()?;
+            Ok(self.counts()?.distinct)
+        })
+    }
+
+    pub fn delays_us(&mut self) -> Result<Vec<u64>> {
+        self.ask("delays")
+    }
+
+    /// The events below `end` that have had no effect.
+    pub fn missing(&mut self, end: u64) -> Result<Vec<u64>> {
+        self.ask(&end.to_string())
+    }
+
+    fn ask<T: DeserializeOwned>(&mut self, question: &str) -> Result<T> {
+        Ok(serde_json::from_str(&self.process.ask(question)?)?)
+    }
+}
+
+struct Service {
+    behaviour: Behaviour,
+    tally: Mutex<Tally>,
+    delays_us: Mutex<Vec<u64>>,
+}
+
+pub fn serve(settings: &str) -> Result<()> {
+    let behaviour: Behaviour = serde_json::from_str(settings)?;
+    let tally = Mutex::new(Tally::new(behaviour.first_event, behaviour.steps));
+    let service = Arc::new(Service { behaviour, tally, delays_us: Mutex::default() });
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let listener = runtime.block_on(async {
+        let socket = TcpSocket::new_v4()?;
+        socket.bind(([127, 0, 0, 1], 0).into())?;
+        socket.listen(4096)
+    })?;
+    let (url, began, serving) =
+        (format!("http://{}", listener.local_addr()?), Instant::now(), service.clone());
+    std::thread::spawn(move || {
+        runtime.block_on(async {
+            loop {
+                let (stream, _) = listener.accept().await.expect("a connection");
+                tokio::spawn(serving.clone().converse(stream));
+            }
+        })
+    });
+    for question in std::io::stdin().lines() {
+        let answer = match question?.as_str() {
+            "url" => json!(url),
+            "counts" => {
+                json!(Counts { seconds: began.elapsed().as_secs_f64(), ..service.tally.lock().counts })
+            }
+            "delays" => json!(*service.delays_us.lock()),
+            end => json!((0..end.parse()?).filter(|n| !service.tally.lock().has(*n)).collect::<Vec<u64>>()),
+        };
+        println!("{answer}");
+    }
+    Ok(())
+}
+
+impl Service {
+    async fn converse(self: Arc<Self>, mut stream: TcpStream) -> std::io::Result<()> {
+        stream.set_nodelay(true)?;
+        let (mut input, mut output) = (Vec::with_capacity(4096), Vec::new());
+        while stream.read_buf(&mut input).await? > 0 {
+            let Some(request) = Request::parse(&input) else { continue };
+            let (status, id) = self.answer(&request);
+            write!(
+                output,
+                "HTTP/1.1 {status} \r\ncontent-type: application/json\r\ncontent-length: 24\r\n\r\n{{\"id\":\"ef_{id:012}\"}}"
+            )?;
+            if self.behaviour.delay_ms > 0 {
+                tokio::time::sleep(Duration::from_millis(self.behaviour.delay_ms)).await;
+            }
+            AsyncWriteExt::write_all(&mut stream, &output).await?;
+            // No contender sends a request before it has the last one's reply.
+            input.clear();
+            output.clear();
+        }
+        Ok(())
+    }
+
+    /// The status, and the effect's ID. An effect happens on arrival, so a kill during the delay leaves doubt.
+    fn answer(&self, request: &Request) -> (u16, u64) {
+        if let Some(number) = request.line.strip_prefix(b"GET /events/").map(leading_number) {
+            return (if self.tally.lock().has(number) { 200 } else { 404 }, number);
+        }
+        let step = request.line.strip_prefix(b"POST /effects/").map(leading_number);
+        let Some((step, rest)) = step.zip(request.body.strip_prefix(br#"{"n":"#)) else { return (400, 0) };
+        let number = leading_number(rest);
+        if let Some(status) = self.behaviour.refusal.filter(|_| number.is_multiple_of(REFUSED_ONE_IN)) {
+            return (status, number);
+        }
+        self.tally.lock().add(number, step, request.key.filter(|_| self.behaviour.honours_keys));
+        let after_number = &rest[rest.iter().take_while(|byte| byte.is_ascii_digit()).count()..];
+        if let Some(sent_us @ 1..) = after_number.strip_prefix(br#","sent_us":"#).map(leading_number) {
+            self.delays_us.lock().push((Timestamp::now().as_microsecond() as u64).saturating_sub(sent_us));
+        }
+        (200, number)
+    }
+}
+
+struct Request<'a> {
+    line: &'a [u8],
+    key: Option<&'a [u8]>,
+    body: &'a [u8],
+}
+
+impl<'a> Request<'a> {
+    /// Nothing until all of it has come.
+    fn parse(input: &'a [u8]) -> Option<Self> {
+        let mut rest = input;
+        let mut next_line = || {
+            let (line, after) = rest.split_at(rest.iter().position(|byte| *byte == b'\n')? + 1);
+            rest = after;
+            Some(line.trim_ascii_end())
+        };
+        let (line, mut key, mut length) = (next_line()?, None, 0);
+        while let header @ [_, ..] = next_line()? {
+            let value = |name: &[u8]| {
+                let (start, value) = header.split_at_checked(name.len())?;
+                start.eq_ignore_ascii_case(name).then_some(value)
+            };
+            key = key.or(value(b"idempotency-key: "));
+            length = value(b"content-length: ").map_or(length, leading_number);
+        }
+        Some(Self { line, key, body: rest.get(..length as usize)? })
+    }
+}
+
+fn leading_number(text: &[u8]) -> u64 {
+    let digits = text.iter().take_while(|byte| byte.is_ascii_digit());
+    digits.fold(0, |number, digit| number * 10 + u64::from(digit - b'0'))
+}

@@ -1,0 +1,88 @@
+//! The performance targets, and how each is worked out from a scenario's figures.
+
+use self::{Bound::*, Measure::*};
+use crate::{
+    contender::Contender::{self, *},
+    plan::{BASELINE, Load, Load::*, Trial, Trial::*},
+    results::{Figure, Figure::*, Results},
+};
+
+#[derive(Clone, Copy)]
+pub enum Bound {
+    AtLeast(f64),
+    AtMost(f64),
+    Unset,
+}
+
+impl Bound {
+    pub fn is_met_by(self, value: f64) -> Option<bool> {
+        match self {
+            AtLeast(bound) => Some(value >= bound),
+            AtMost(bound) => Some(value <= bound),
+            Unset => None,
+        }
+    }
+}
+
+#[derive(Clone, Copy)]
+pub enum Measure {
+    Value(Figure, Trial),
+    Ratio(Figure, Trial, Trial),
+    /// Bytes of peak memory that the first trial has more, for each receipt that it has more.
+    BytesPerExtraReceipt(Trial, Trial),
+}
+
+impl Measure {
+    /// One value for each round, from that round's figures alone.
+    pub fn values(self, results: &Results) -> Vec<f64> {
+        let pairs = |one, other| results.rounds(one).iter().zip(results.rounds(other));
+        match self {
+            Value(figure, trial) => results.values(trial, figure),
+            Ratio(figure, one, other) => pairs(one, other).map(|(a, b)| a[&figure] / b[&figure]).collect(),
+            BytesPerExtraReceipt(one, other) => pairs(one, other)
+                .map(|(a, b)| {
+                    (a[&PeakMib] - b[&PeakMib]) * f64::from(1 << 20) / (a[&Receipts] - b[&Receipts])
+                })
+                .collect(),
+        }
+    }
+}
+
+const fn against(peer: Contender, load: Load) -> Measure {
+    Ratio(Rate, Backlog(Oncebox, load), Backlog(peer, load))
+}
+
+const fn of_baseline(trial: Trial) -> Measure {
+    Ratio(Rate, trial, BASELINE)
+}
+
+/// The scenario, what is measured and how, what it must reach, and the goal.
+#[rustfmt::skip]
+pub const TARGETS: &[(&str, &str, Measure, Bound, Bound)] = &[
+    ("instant", "Instant receiver, against the ceiling", against(Ceiling, Instant(4)), AtLeast(0.65), Unset),
+    ("instant", "Instant receiver, against Spring with an inbox", against(SpringInbox, Instant(4)), AtLeast(4.0), Unset),
+    ("instant", "Instant receiver, against plain Spring", against(Spring, Instant(4)), Unset, AtLeast(1.0)),
+    ("partitions-64", "64 partitions, against the ceiling", against(Ceiling, Instant(64)), AtLeast(0.65), Unset),
+    ("partitions-64", "64 partitions, against Spring with an inbox", against(SpringInbox, Instant(64)), AtLeast(4.0), Unset),
+    ("partitions-64", "64 partitions, against plain Spring", against(Spring, Instant(64)), Unset, AtLeast(1.0)),
+    ("slow", "20 ms receiver, 512 in flight, against the ceiling", against(Ceiling, Slow(4)), AtLeast(0.85), AtLeast(0.97)),
+    ("templated", "Templated body, against pass-through", of_baseline(Backlog(Oncebox, Templated)), AtLeast(0.8), AtLeast(0.9)),
+    ("steps", "Three steps against one, in effects", of_baseline(Backlog(Oncebox, ThreeSteps)), AtLeast(0.8), AtLeast(0.95)),
+    ("snapshot", "Known events against new ones", of_baseline(Snapshot), AtLeast(3.0), AtLeast(10.0)),
+    ("latency", "p99 at 1,000/s, against the ceiling's", Ratio(P99Ms, Latency(Oncebox), Latency(Ceiling)), AtMost(8.0), AtMost(3.0)),
+    ("history", "Rate with 10 times the history", Ratio(Rate, Grow(10), Grow(1)), AtLeast(0.85), Unset),
+    ("history-40m", "Rate with 100 times the history", Ratio(Rate, Grow(100), Grow(1)), Unset, AtLeast(1.0)),
+    ("rebuild", "Ledger rebuild against processing", of_baseline(Rebuild(1)), AtLeast(10.0), AtLeast(50.0)),
+    ("partitions-256", "256 partitions against 4", of_baseline(Backlog(Oncebox, Instant(256))), AtLeast(0.7), AtLeast(0.9)),
+    ("troubled", "Other keys' rate with 1% held", of_baseline(Backlog(Oncebox, Load::Held)), AtLeast(0.9), AtLeast(1.0)),
+    ("troubled", "Other keys' rate with 1% retrying", of_baseline(Backlog(Oncebox, Retrying)), AtLeast(0.9), AtLeast(1.0)),
+    ("history", "Peak MiB over the small history's events", Value(PeakMib, Fill(1)), AtMost(200.0), Unset),
+    ("history", "Bytes of memory per extra receipt, while filling", BytesPerExtraReceipt(Fill(10), Fill(1)), AtMost(64.0), AtMost(16.0)),
+    ("history", "Bytes of memory per extra receipt, after a restart", BytesPerExtraReceipt(Grow(10), Grow(1)), AtMost(64.0), AtMost(16.0)),
+    ("history-40m", "The same with 100 times the history", BytesPerExtraReceipt(Grow(100), Grow(1)), AtMost(64.0), AtMost(16.0)),
+    ("lag", "Peak memory with 10 times the backlog", Ratio(PeakMib, DeepLag, BASELINE), AtMost(1.1), Unset),
+    ("idle", "Idle, in % of a core", Value(CorePercent, Idle), AtMost(1.0), Unset),
+    ("history", "Bytes of ledger per receipt", Value(ReceiptBytes, Fill(1)), AtMost(200.0), Unset),
+    ("retention", "Ledger's growth under retention, where 2 is unchecked", Value(LedgerGrowth, Retention), AtMost(1.25), Unset),
+    ("retention", "Journal's growth under retention, likewise", Value(JournalGrowth, Retention), AtMost(1.25), Unset),
+];

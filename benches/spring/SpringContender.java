@@ -1,0 +1,147 @@
+import com.zaxxer.hikari.HikariConfig;
+import com.zaxxer.hikari.HikariDataSource;
+import java.io.BufferedReader;
+import java.io.IOException;
+import java.io.InputStreamReader;
+import java.net.URI;
+import java.nio.charset.StandardCharsets;
+import java.sql.SQLException;
+import java.util.Map;
+import java.util.UUID;
+import java.util.concurrent.CountDownLatch;
+import java.util.stream.IntStream;
+import org.apache.hc.client5.http.classic.methods.HttpPost;
+import org.apache.hc.client5.http.impl.classic.BasicHttpClientResponseHandler;
+import org.apache.hc.client5.http.impl.classic.CloseableHttpClient;
+import org.apache.hc.client5.http.impl.classic.HttpClients;
+import org.apache.hc.client5.http.impl.io.PoolingHttpClientConnectionManager;
+import org.apache.hc.core5.http.ContentType;
+import org.apache.hc.core5.http.io.entity.ByteArrayEntity;
+import org.apache.kafka.clients.consumer.ConsumerRecord;
+import org.apache.kafka.common.serialization.ByteArrayDeserializer;
+import org.springframework.kafka.core.DefaultKafkaConsumerFactory;
+import org.springframework.kafka.listener.ConcurrentMessageListenerContainer;
+import org.springframework.kafka.listener.ContainerProperties;
+import org.springframework.kafka.listener.MessageListener;
+import org.springframework.kafka.support.TopicPartitionOffset;
+
+/**
+ * Spring Kafka posting each event: {@code SpringContender BROKERS [JDBC_URL]}, with an inbox if there is a database.
+ *
+ * <p>One JVM serves many trials, so that its code stays compiled. The line {@code GROUP TOPIC PARTITIONS URL} starts a
+ * trial and the next line stops it. Each is answered with a line.
+ */
+final class SpringContender implements MessageListener<byte[], byte[]> {
+  private final CountDownLatch everyThreadIsUp = new CountDownLatch(1);
+  private final URI receiver;
+  private final CloseableHttpClient http;
+  private final HikariDataSource database;
+  private final String insert;
+
+  private SpringContender(URI receiver, CloseableHttpClient http, HikariDataSource database, String inbox) {
+    this.receiver = receiver;
+    this.http = http;
+    this.database = database;
+    this.insert = "insert into " + inbox + " (event_id) values (?) on conflict do nothing";
+  }
+
+  public static void main(String[] arguments) throws IOException, SQLException {
+    var orders = new BufferedReader(new InputStreamReader(System.in, StandardCharsets.UTF_8));
+    for (var order = orders.readLine(); order != null; order = orders.readLine()) {
+      var words = order.split(" ");
+      var group = words[0];
+      var partitions = Integer.parseInt(words[2]);
+      try (var http = httpPool(partitions);
+          var database = arguments.length > 1 ? databasePool(arguments[1], partitions) : null) {
+        execute(database, "create table if not exists " + group
+            + " (event_id uuid primary key, handled_at timestamptz not null default now())");
+        var listener = new SpringContender(URI.create(words[3]), http, database, group);
+        var container = container(arguments[0], group, words[1], partitions, listener);
+        container.start();
+        listener.everyThreadIsUp.countDown();
+        System.out.println("started");
+        orders.readLine();
+        container.stop();
+        execute(database, "drop table " + group);
+      }
+      System.out.println("stopped");
+    }
+  }
+
+  /** Partitions are assigned, not subscribed to, so that no rebalance falls into the measured time. */
+  private static ConcurrentMessageListenerContainer<byte[], byte[]> container(
+      String brokers, String group, String topic, int partitions, SpringContender listener) {
+    var assigned = IntStream.range(0, partitions).mapToObj(number -> new TopicPartitionOffset(topic, number));
+    var properties = new ContainerProperties(assigned.toArray(TopicPartitionOffset[]::new));
+    properties.setMessageListener(listener);
+    properties.setStopImmediate(true);
+    Map<String, Object> settings =
+        Map.of("bootstrap.servers", brokers, "group.id", group, "auto.offset.reset", "earliest");
+    var consumers = new DefaultKafkaConsumerFactory<byte[], byte[]>(
+        settings, ByteArrayDeserializer::new, ByteArrayDeserializer::new);
+    var container = new ConcurrentMessageListenerContainer<byte[], byte[]>(consumers, properties);
+    container.setConcurrency(partitions);
+    return container;
+  }
+
+  /** The minimal client has no redirects, cookies or retries to pay for. */
+  private static CloseableHttpClient httpPool(int size) {
+    var pool = new PoolingHttpClientConnectionManager();
+    pool.setMaxTotal(size);
+    pool.setDefaultMaxPerRoute(size);
+    return HttpClients.createMinimal(pool);
+  }
+
+  private static HikariDataSource databasePool(String url, int size) {
+    var config = new HikariConfig();
+    config.setJdbcUrl(url);
+    config.setMaximumPoolSize(size);
+    config.setAutoCommit(false);
+    return new HikariDataSource(config);
+  }
+
+  private static void execute(HikariDataSource database, String sql) throws SQLException {
+    if (database == null) {
+      return;
+    }
+    try (var connection = database.getConnection();
+        var statement = connection.createStatement()) {
+      statement.execute(sql);
+      connection.commit();
+    }
+  }
+
+  @Override
+  public void onMessage(ConsumerRecord<byte[], byte[]> event) {
+    var id = new String(event.headers().lastHeader("id").value(), StandardCharsets.US_ASCII);
+    try {
+      everyThreadIsUp.await();
+      if (database == null) {
+        post(id, event.value());
+      } else {
+        postUnlessInInbox(id, event.value());
+      }
+    } catch (IOException | SQLException | InterruptedException failure) {
+      throw new IllegalStateException(failure);
+    }
+  }
+
+  /** The row is committed after the call, so a crash between the two repeats the call and loses nothing. */
+  private void postUnlessInInbox(String id, byte[] payload) throws IOException, SQLException {
+    try (var connection = database.getConnection();
+        var statement = connection.prepareStatement(insert)) {
+      statement.setObject(1, UUID.fromString(id));
+      if (statement.executeUpdate() > 0) {
+        post(id, payload);
+      }
+      connection.commit();
+    }
+  }
+
+  private void post(String id, byte[] payload) throws IOException {
+    var request = new HttpPost(receiver);
+    request.setHeader("Idempotency-Key", id);
+    request.setEntity(new ByteArrayEntity(payload, ContentType.APPLICATION_JSON));
+    http.execute(request, new BasicHttpClientResponseHandler());
+  }
+}
