@@ -56,7 +56,7 @@ struct Options {
     /// Calls in flight to an instant receiver, for Oncebox and the ceiling
     #[arg(long, default_value_t = 256, value_parser = value_parser!(u32).range(1..=10_000))]
     concurrency: u32,
-    /// Seconds for which Spring is measured; its warm-up and the timed scenarios are multiples of this
+    /// Seconds for which Spring is measured; its longest warm-up and the timed scenarios are multiples of this
     #[arg(long, default_value_t = 3, value_parser = value_parser!(u64).range(1..))]
     window: u64,
     /// Receipts in the small history; the others have 10 and 100 times as many

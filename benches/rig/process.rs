@@ -87,6 +87,17 @@ impl Process {
         Ok(read.then_some(time.tv_sec as f64 + time.tv_nsec as f64 / 1e9).ok_or("no CPU clock")?)
     }
 
+    /// Of the living threads whose names start so.
+    pub fn cpu_seconds_of_threads(&self, prefix: &str) -> Result<f64> {
+        let nanoseconds = |thread: fs::DirEntry| {
+            let read = |file| fs::read_to_string(thread.path().join(file)).ok();
+            read("comm").filter(|name| name.starts_with(prefix))?;
+            read("schedstat")?.split(' ').next()?.parse::<f64>().ok()
+        };
+        let threads = fs::read_dir(format!("/proc/{}/task", self.pid()))?;
+        Ok(threads.flatten().filter_map(nanoseconds).sum::<f64>() / 1e9)
+    }
+
     pub fn peak_mib(&self) -> Result<f64> {
         let status = fs::read_to_string(format!("/proc/{}/status", self.pid()))?;
         let line = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).ok_or("no peak memory")?;

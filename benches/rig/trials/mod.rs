@@ -8,7 +8,6 @@ mod paced;
 use std::{
     collections::{HashMap, hash_map::Entry},
     hash::Hash,
-    ops::Range,
     rc::Rc,
     time::Instant,
 };
@@ -20,12 +19,12 @@ use crate::{
     kafka::Topic,
     plan::{Load, Trial},
     process::Process,
-    results::{Figure, Figures},
+    results::Figures,
     workload::{Body, with_resends},
 };
 
-/// How long a new JVM works before it is measured, in multiples of `--window`.
-const WARM_UP_WINDOWS: Range<u64> = 5..12;
+/// The longest that a new JVM works before it is measured, in multiples of `--window`.
+const WARM_UP_WINDOWS: u64 = 15;
 
 /// What takes too long to make for each trial.
 #[derive(Default)]
@@ -55,17 +54,23 @@ pub fn run(site: &'static Site, shared: &mut Shared, trial: Trial) -> Result<Fig
     }
 }
 
-/// Until the compiler has done its work, which shows when a pass costs hardly less CPU than the one before.
+/// Until the optimising compiler takes under a tenth of a pass's CPU time.
 fn warm_up(site: &'static Site, shared: &mut Shared, contender: Contender) -> Result<()> {
-    let (began, mut last_cpu_us) = (Instant::now(), f64::INFINITY);
+    let (began, mut before) = (Instant::now(), (0.0, 0.0));
     loop {
-        let cpu_us = backlog::drain(site, shared, contender, Load::Instant(4))?[&Figure::CpuUs];
-        eprintln!("warming {}: {cpu_us:.0} CPU µs each", contender.title());
-        let windows = began.elapsed().as_secs() / site.options.window;
-        if windows >= WARM_UP_WINDOWS.end || windows >= WARM_UP_WINDOWS.start && cpu_us > 0.9 * last_cpu_us {
+        backlog::drain(site, shared, contender, Load::Instant(4))?;
+        let jvm = &shared.jvms[&contender];
+        let spent = (jvm.cpu_seconds_of_threads("C2 Compiler")?, jvm.cpu_seconds()?);
+        let compiling = (spent.0 - before.0) / (spent.1 - before.1);
+        eprintln!(
+            "warming {}: {:.0}% of its CPU time went on compiling",
+            contender.title(),
+            100.0 * compiling
+        );
+        if compiling < 0.1 || began.elapsed().as_secs() >= WARM_UP_WINDOWS * site.options.window {
             return Ok(());
         }
-        last_cpu_us = cpu_us;
+        before = spent;
     }
 }
 
