@@ -3,6 +3,7 @@
 mod audit;
 mod bad_input;
 mod init;
+mod moves;
 mod phases;
 mod state;
 
