@@ -5,7 +5,7 @@ mod rig;
 
 use std::fs;
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use self::rig::*;
 use crate::support::*;
@@ -81,13 +81,24 @@ fn an_agent_plans_fails_passes_and_charges_once() {
     let bodies: Vec<String> = rig.receiver.log().into_iter().map(|call| call.body).collect();
     assert_eq!(bodies, [r#"{"order":42,"amount":10.5}"#]);
     assert_eq!(rig.oncebox.list("succeeded")[0]["key"], first["key"]);
+
+    let state = rig.oncebox.path("state");
+    let audit = rig.oncebox.cli(&["audit", "--state-dir", state.to_str().unwrap(), "--format", "jsonl"]);
+    let rows: Vec<Value> = audit.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
+    let of = |tool: &str| {
+        let rows = rows.iter().filter(|row| row["event_type"] == tool && row["what"] != "allowed");
+        rows.map(|row| row["outcome"].as_str().unwrap_or(text(row, "what"))).collect::<Vec<_>>().join(", ")
+    };
+    assert_eq!(of("run_tests"), "refused, failed, passed, refused");
+    assert_eq!(of("charge"), "refused, refused, succeeded, succeeded (repeat), succeeded (repeat)");
+    assert_eq!(rows.last().unwrap()["key"], first["key"]);
 }
 
 #[test]
 fn the_server_follows_the_conversation_that_the_hook_sees() {
     let rig = Rig::example(Mode::Keyless);
     let mut agent = rig.agent_with("legacy", &[]);
-    let through_hook = |agent: &mut Agent, session: &str, tool: &str, arguments: serde_json::Value| {
+    let through_hook = |agent: &mut Agent, session: &str, tool: &str, arguments: Value| {
         let hook = rig.hook(session, "PreToolUse", &format!("mcp__oncebox__{tool}"), arguments.clone());
         assert!(hook.status.success(), "{hook:?}");
         agent.call(tool, arguments)
