@@ -126,12 +126,12 @@ fn the_server_follows_the_conversation_that_the_hook_sees() {
 fn a_test_run_is_bounded_and_leaves_no_process() {
     let rig = Rig::example(Mode::Keyless);
     rig.change_policy(
-        json!({ "tests": ["make *"], "phases": { "planning": { "shell": ["read", "tests"] } } }),
+        json!({ "tests": ["make loud", "make hang", "make stray"], "phases": { "planning": { "shell": ["read", "tests"] } } }),
     );
     let rules = [
         "loud: ; @echo first; cat; seq 300000; printf '\\377'; echo last >&2",
-        "hang: ; @sleep 300 & echo $$! > pid; wait",
-        "stray: ; @sleep 300 & echo $$! > pid",
+        "hang: ; @sleep 300 & echo $$! > new; mv new pid; wait",
+        "stray: ; @sleep 300 & echo $$! > new; mv new pid",
     ];
     fs::write(rig.oncebox.path("project/Makefile"), rules.join("\n")).unwrap();
     let (mut agent, pid) = (rig.agent("bounds"), rig.oncebox.path("project/pid"));
@@ -140,7 +140,7 @@ fn a_test_run_is_bounded_and_leaves_no_process() {
     assert_has(&loud, json!({ "passed": true, "output": "~bytes left out" }));
     let output = text(&loud, "output");
     assert!(output.starts_with("first\n") && output.ends_with("last\n") && output.len() < 17 << 10);
-    for command in ["make none || true", "make none | cat", "touch made", ""] {
+    for command in ["make loud || true", "make loud | cat", "touch made", ""] {
         assert_has(
             &agent.call("run_tests", json!({ "command": command })),
             json!({ "error/code": "~GUARD_" }),

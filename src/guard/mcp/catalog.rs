@@ -30,8 +30,10 @@ pub fn listing(name: &str, policy: &Policy, effects: &Effects) -> Option<Listing
             (words.to_owned(), taking(json!({ "phase": { "type": "string", "enum": phases } })))
         }
         RUN_TESTS => {
-            let named =
-                format!("One of these, where `*` is any arguments: {}", policy.tests.written.join(", "));
+            let named = format!(
+                "One of these, where `*` is options and no filter: {}",
+                policy.tests.written.join(", ")
+            );
             let properties = json!({
                 "command": { "type": "string", "description": named },
                 "timeout_seconds": { "type": "integer", "minimum": 1, "maximum": LONGEST_SECONDS, "default": USUAL_SECONDS },
