@@ -64,6 +64,8 @@ async def main():
     server = await asyncio.start_server(converse, "127.0.0.1", 0, limit=1 << 24)
     print(server.sockets[0].getsockname()[1])
     await asyncio.to_thread(sys.stdin.read)
+    # The last clients are still stopping their servers.
+    await asyncio.gather(*asyncio.all_tasks() - {asyncio.current_task()})
 
 
 asyncio.run(main())
