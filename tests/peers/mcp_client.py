@@ -49,6 +49,8 @@ async def converse(reader, writer):
             if start["mode"] != "legacy":
                 await stack.enter_async_context(client.listen(tools_list_changed=True))
             answer(client.protocol_version)
+            # A test that ends its server may leave an answer unread.
+            stack.enter_context(contextlib.suppress(ConnectionError))
             while line := await reader.readline():
                 order = json.loads(line)
                 if "list" in order:
