@@ -36,7 +36,11 @@ fn only_prints(script: &mut Script) -> Option<()> {
                 delimited(script, end, false)?;
                 while script.next_if(|flag| flag.is_ascii_digit() || "gpiImM".contains(*flag)).is_some() {}
             }
-            ':' | 'b' | 't' => while script.next_if(char::is_ascii_alphanumeric).is_some() {},
+            ':' | 'b' | 't' => {
+                while script.next_if(char::is_ascii_alphanumeric).is_some() {}
+                // Anything else would be part of the label.
+                matches!(script.peek(), None | Some(';' | '\n')).then_some(())?;
+            }
             c if c.is_ascii_digit() || " \t\n;,$!~+{}=pPdDqQnNgGhHxlzF".contains(c) => {}
             _ => return None,
         }
