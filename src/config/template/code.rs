@@ -52,7 +52,8 @@ pub struct Code {
 }
 
 enum Program {
-    Expression(Box<Expression<'static, 'static>>),
+    /// With the names along its path, if it is no more than `event.payload.total`.
+    Expression(Box<Expression<'static, 'static>>, Option<Vec<Value>>),
     Blocks(Box<Environment<'static>>),
 }
 
@@ -70,9 +71,10 @@ impl Code {
         let expression =
             markup.engine().compile_expression_owned(text).map_err(|error| bad_syntax(&error, slotted))?;
         let reads = expression.undeclared_variables(true);
+        let path = reads.get(slotted.trim()).map(|path| path.split('.').map(Value::from).collect());
         Self::new(
             markup,
-            Program::Expression(Box::new(expression)),
+            Program::Expression(Box::new(expression), path),
             format!("{{{{ {} }}}}", shown.trim()),
             slotted,
             reads,
@@ -158,7 +160,10 @@ impl Code {
     ) -> Result<T, Problem> {
         json::forget_spellings();
         let value = match &self.program {
-            Program::Expression(expression) => expression.eval(scope.context()),
+            Program::Expression(expression, path) => path
+                .as_ref()
+                .and_then(|path| walk(scope, path))
+                .map_or_else(|| expression.eval(scope.context()), Ok),
             Program::Blocks(engine) => engine
                 .get_template(BLOCKS_NAME)
                 .and_then(|template| template.render(scope.context()))
@@ -206,6 +211,12 @@ impl Code {
             format!("{}: {subject} reads `{absent}`, which this event lacks. {remedy}", self.label),
         )
     }
+}
+
+/// Most expressions only name a value, which takes no interpreter. One that is missing is left to it.
+fn walk(scope: &Scope, path: &[Value]) -> Option<Value> {
+    let found = path.iter().try_fold(scope.context(), |value, name| value.as_object()?.get_value(name));
+    found.filter(|value| !value.is_undefined())
 }
 
 /// The code with its variables' values, and with their names.

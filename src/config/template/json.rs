@@ -6,12 +6,12 @@
 
 use std::{
     cell::RefCell,
-    collections::HashMap,
     fmt::{self, Write},
     sync::{Arc, OnceLock},
 };
 
 use bytes::Bytes;
+use foldhash::HashMap;
 use minijinja::{
     ErrorKind, Value,
     value::{Enumerator, Object, ObjectRepr, ValueKind},
@@ -24,6 +24,7 @@ use crate::model::Problem;
 
 pub const MAX_RENDERED_BYTES: usize = 16 << 20;
 const MAX_BUILT_DEPTH: usize = 64;
+const USUAL_MEMBERS: usize = 12;
 
 /// Why a value cannot be rendered. It carries no data, so it cannot quote a payload.
 #[derive(Clone, Copy, Debug, thiserror::Error)]
@@ -83,7 +84,10 @@ thread_local! {
 }
 
 pub fn forget_spellings() {
-    SPELLINGS.take();
+    SPELLINGS.with_borrow_mut(|spellings| {
+        spellings.clear();
+        spellings.shrink_to(USUAL_MEMBERS);
+    });
 }
 
 /// For a result that must be written as computed, even if it equals a number that was read.
@@ -120,6 +124,12 @@ impl Item {
         Self::Ready(match text {
             [b'{' | b'[', ..] => {
                 Value::from_object(Container { text: json.slice_ref(text), contents: OnceLock::new() })
+            }
+            [b'"', inner @ .., b'"']
+                if !inner.contains(&b'\\')
+                    && let Ok(plain) = str::from_utf8(inner) =>
+            {
+                Value::from(plain)
             }
             // Half a surrogate pair is valid JSON but not text.
             [b'"', ..] => serde_json::from_slice::<String>(text)
@@ -162,7 +172,7 @@ struct Container {
 struct Contents {
     items: Vec<Item>,
     /// For an object, where each member is in `items`. The last of a repeated name counts.
-    places: foldhash::HashMap<String, usize>,
+    places: HashMap<Bytes, usize>,
 }
 
 impl Container {
@@ -194,9 +204,14 @@ impl<'a> Visitor<'a> for OneLevel<'a> {
 
     fn visit_map<A: MapAccess<'a>>(self, mut object: A) -> Result<Contents, A::Error> {
         let mut contents = Contents::default();
+        contents.items.reserve(USUAL_MEMBERS);
+        contents.places.reserve(USUAL_MEMBERS);
         while let Some((name, raw)) = object.next_entry::<&RawValue, &RawValue>()? {
-            // A name that is not text keeps its escapes, rather than hiding every other member.
-            let name = serde_json::from_str(name.get()).unwrap_or_else(|_| name.get().to_owned());
+            let name = match name.get().as_bytes() {
+                [b'"', plain @ .., b'"'] if !plain.contains(&b'\\') => self.0.slice_ref(plain),
+                // A name that is not text keeps its escapes, rather than hiding every other member.
+                _ => serde_json::from_str(name.get()).unwrap_or_else(|_| name.get().to_owned()).into(),
+            };
             contents.places.insert(name, contents.items.len());
             contents.items.push(Item::of(self.0.slice_ref(raw.get().as_bytes())));
         }
@@ -212,7 +227,7 @@ impl Object for Container {
     fn get_value(self: &Arc<Self>, key: &Value) -> Option<Value> {
         let contents = self.contents();
         let place = match self.repr() {
-            ObjectRepr::Map => *contents.places.get(key.as_str()?)?,
+            ObjectRepr::Map => *contents.places.get(key.as_str()?.as_bytes())?,
             _ => key.as_usize()?,
         };
         contents.items.get(place).map(Item::value)
@@ -225,7 +240,9 @@ impl Object for Container {
         }
         let mut names: Vec<_> = contents.places.iter().collect();
         names.sort_unstable_by_key(|(_, place)| **place);
-        Enumerator::Values(names.into_iter().map(|(name, _)| Value::from(name.as_str())).collect())
+        Enumerator::Values(
+            names.into_iter().map(|(name, _)| Value::from(&*String::from_utf8_lossy(name))).collect(),
+        )
     }
 
     fn enumerator_len(self: &Arc<Self>) -> Option<usize> {
@@ -267,9 +284,7 @@ fn write_nested(value: &Value, depth: usize, out: &mut String) -> Result<(), Fau
         ValueKind::None => out.push_str("null"),
         ValueKind::Bool => out.push_str(if value.is_true() { "true" } else { "false" }),
         ValueKind::Number => write_number(value, out)?,
-        ValueKind::String => {
-            out.push_str(&serde_json::to_string(&value.as_str()).expect("a string is valid JSON"))
-        }
+        ValueKind::String => write_string(value.as_str().unwrap_or_default(), out),
         ValueKind::Seq | ValueKind::Iterable => {
             out.push('[');
             for (index, item) in value.try_iter()?.enumerate() {
@@ -295,6 +310,14 @@ fn write_nested(value: &Value, depth: usize, out: &mut String) -> Result<(), Fau
     Fault::check_size(out.len(), depth)
 }
 
+pub fn write_string(text: &str, out: &mut String) {
+    if text.bytes().any(|byte| byte < b' ' || byte == b'"' || byte == b'\\') {
+        out.push_str(&serde_json::to_string(text).expect("a string is valid JSON"));
+    } else {
+        out.extend(["\"", text, "\""]);
+    }
+}
+
 fn write_number(value: &Value, out: &mut String) -> Result<(), Fault> {
     let float = if value.is_integer() { None } else { Some(f64::try_from(value.clone())?) };
     SPELLINGS.with_borrow(|spellings| {
@@ -310,10 +333,14 @@ fn write_number(value: &Value, out: &mut String) -> Result<(), Fault> {
 
 /// Drops the space between tokens, which differs with the database and the converter.
 fn write_compact(json: &str, out: &mut String) {
-    let (mut in_string, mut escaped) = (false, false);
-    out.extend(json.chars().filter(|&next| {
-        in_string ^= next == '"' && !escaped;
-        escaped = next == '\\' && !escaped;
-        in_string || !next.is_ascii_whitespace()
-    }));
+    let (mut in_string, mut escaped, mut from) = (false, false, 0);
+    for (at, next) in json.bytes().enumerate() {
+        in_string ^= next == b'"' && !escaped;
+        escaped = next == b'\\' && !escaped;
+        if !in_string && next.is_ascii_whitespace() {
+            out.push_str(&json[from..at]);
+            from = at + 1;
+        }
+    }
+    out.push_str(&json[from..]);
 }

@@ -15,7 +15,7 @@ use minijinja::Value;
 use self::code::Markup;
 pub use self::{
     code::{Code, Names},
-    json::{Fault, is_json_number, write_json, write_text},
+    json::{Fault, is_json_number, write_json, write_string, write_text},
     scope::{Earlier, Keys, Scope},
 };
 use super::{

@@ -7,7 +7,7 @@ use super::{definition::Tree, path::write_encoded};
 use crate::{
     config::{
         error::Mistake,
-        template::{Fault, Scope, Site, Template, is_json_number, write_json, write_text},
+        template::{Fault, Scope, Site, Template, is_json_number, write_json, write_string, write_text},
     },
     model::Problem,
 };
@@ -88,7 +88,7 @@ impl TreeTemplate {
                 out.push('{');
                 for (index, (name, member)) in members.iter().enumerate() {
                     out.push_str(if index > 0 { "," } else { "" });
-                    out.push_str(&serde_json::to_string(name).expect("a string is valid JSON"));
+                    write_string(name, out);
                     out.push(':');
                     member.write_json(scope, out)?;
                 }

@@ -149,7 +149,7 @@ impl RequestTemplate {
                 Payload::Bytes(bytes) => (bytes.clone(), "application/octet-stream"),
             },
             Body::Json(tree) => {
-                let mut json = String::new();
+                let mut json = String::with_capacity(256);
                 tree.write_json(scope, &mut json)?;
                 (json.into(), "application/json")
             }
