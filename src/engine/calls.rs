@@ -34,7 +34,7 @@ pub struct Call {
     pub staged: Option<Box<Answer>>,
     /// With `record`, for tracing alone.
     pub event: Option<EventId>,
-    pub record: Option<Record>,
+    pub record: Option<Arc<Record>>,
     pub(super) question: Option<Box<Question>>,
     pub(super) slot: Slot,
     pub(super) epoch: u64,
@@ -149,12 +149,12 @@ impl<S: Store> Engine<S> {
     }
 
     /// Unlike `record_of` it changes nothing and cannot fail, since no call may depend on its trace.
-    pub(super) fn record_to_trace(&self, number: u64) -> Option<Record> {
-        if let Some(bytes) = self.in_hand.get(&number) {
+    pub(super) fn record_to_trace(&self, number: u64) -> Option<Arc<Record>> {
+        if let Some(bytes) = self.in_hand.get(number) {
             return Some(bytes.record.clone());
         }
         let Whereabouts::Parked(body) = self.event(number).record else { return None };
-        Record::from_body(&self.body(body).ok()??)
+        Record::from_body(&self.body(body).ok()??).map(Arc::new)
     }
 
     fn record_return(&mut self, returned: Returned) {

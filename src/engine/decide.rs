@@ -77,6 +77,7 @@ impl<S: Store> Engine<S> {
 
     fn outlook(&self, plan: &Plan) -> Decided {
         Decided {
+            at_ms: self.now.wall_ms,
             slot: plan.slot,
             fingerprint: self.event(plan.slot.event).fingerprint(),
             verb: plan.resolution.action,

@@ -1,6 +1,6 @@
 //! Records from the source, one by one and in order.
 
-use std::borrow::Cow;
+use std::{borrow::Cow, sync::Arc};
 
 use super::{
     Cause, Engine, InHand, Store,
@@ -40,6 +40,7 @@ impl<S: Store> Engine<S> {
             return Ok(());
         }
         self.pass(offset);
+        let record = Arc::new(record);
         if offset < self.state.facts.read {
             self.read_again(record)?;
             self.next_offset = offset + 1;
@@ -109,7 +110,8 @@ impl<S: Store> Engine<S> {
     }
 
     /// Returns the event's number.
-    pub(super) fn begin(&mut self, begun: Begun, record: Record) -> u64 {
+    pub(super) fn begin(&mut self, begun: Begun, record: impl Into<Arc<Record>>) -> u64 {
+        let record = record.into();
         let Begun { mut event, requests, replaces, memos } = begun;
         // First, or a write cut short could leave a run whose identity is still free.
         memos.into_iter().for_each(|memo| self.write_memo(Box::new(memo), event.number + 1));
@@ -158,7 +160,7 @@ impl<S: Store> Engine<S> {
     }
 
     /// A record from before the position's last entry: it resumes its runs, or needs nothing.
-    fn read_again(&mut self, record: Record) -> Result<(), Fault> {
+    fn read_again(&mut self, record: Arc<Record>) -> Result<(), Fault> {
         let last = self.state.facts.last_record.filter(|(offset, _)| *offset == record.offset);
         if last.is_some_and(|(_, digest)| digest != record_digest(&record)) {
             return Err(Fault::stop(

@@ -22,6 +22,7 @@ mod lookups;
 mod memos;
 mod notes;
 pub mod notices;
+mod numbered;
 mod offsets;
 mod operation;
 mod outbox;
@@ -58,16 +59,17 @@ pub use chain::follow;
 use dispatch::{Bench, Queue};
 pub use erasure::Subject;
 use foldhash::HashMap;
-pub use gate::Gate;
+pub use gate::{Gate, LARGEST_TURN};
 pub use handed_in::{Backfill, Submitted};
 use lanes::Lanes;
 pub use notes::Advice;
+use numbered::Numbered;
 use offsets::Pins;
 use outbox::Outbox;
 pub use outbox::{Cause, Durable, Notice, Write};
 use parking::InHand;
 pub use policy::reserve_ms;
-pub use refusals::{fitting_verbs, is_doubtful};
+pub use refusals::{fitting_verbs, is_doubtful, is_risky};
 pub use replay::{Replay, first_record};
 pub use resolution::{Answer, Decided, Resolution, Verb, Wish};
 pub use route::Route;
@@ -120,11 +122,11 @@ pub struct Engine<S> {
     now: Now,
     random: fastrand::Rng,
     /// The records of events that are not parked.
-    in_hand: BTreeMap<u64, InHand>,
+    in_hand: Numbered<InHand>,
     in_hand_bytes: usize,
     next_offset: i64,
     durable_position: i64,
-    last_record: Option<Record>,
+    last_record: Option<Arc<Record>>,
     bad_records_in_a_row: u32,
     /// A file's open events have lost their bytes, and only copies have been read from it so far.
     awaits_copies: bool,
@@ -178,7 +180,7 @@ impl<S: Store> Engine<S> {
             outbox: Outbox::new(now),
             now,
             random: fastrand::Rng::with_seed(setup.seed),
-            in_hand: BTreeMap::new(),
+            in_hand: Numbered::default(),
             in_hand_bytes: 0,
             // From the last record read at the latest, to see that it is still the same one.
             next_offset: state.facts.last_record.map_or(i64::MAX, |last| last.0).min(state.position()),
@@ -268,7 +270,7 @@ impl<S: Store> Engine<S> {
     pub fn drain(&mut self) {
         self.draining = true;
         if !self.source_can_be_read_again() {
-            self.in_hand.keys().copied().collect::<Vec<_>>().into_iter().for_each(|number| self.park(number));
+            self.in_hand.numbers().collect::<Vec<_>>().into_iter().for_each(|number| self.park(number));
         }
     }
 

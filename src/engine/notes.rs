@@ -1,9 +1,9 @@
 //! What is done about an operation short of deciding it: hold, release, assign, reconcile and advice.
 
-use super::{Cause, Engine, Resolution, Store, Verb, refusals::can_be_looked_up};
+use super::{Cause, Decided, Engine, Resolution, Store, Verb, refusals::can_be_looked_up};
 use crate::model::{
-    Body, BodyRef, Entry, Fault, Finding, Next, Note, OperationKey, OperationState, Problem, Slot,
-    Whereabouts, text_to_body,
+    Body, BodyRef, Entry, EventState, Fault, Finding, Next, Note, Operation, OperationKey, OperationState,
+    Problem, Slot, Whereabouts, text_to_body,
 };
 
 pub const HELD_BY_PERSON: &str = "HELD_BY_PERSON";
@@ -24,7 +24,7 @@ impl<S: Store> Engine<S> {
         let is_current = |slot: &Slot| {
             let operation = self.operation(*slot);
             operation.state == OperationState::Held
-                && operation.revision().split('-').next() == advice.revision.split('-').next()
+                && Operation::own_part(&operation.revision()) == Operation::own_part(&advice.revision)
                 && self.event(slot.event).record != Whereabouts::Erased
         };
         let Some(slot) = self.find(key, near).filter(is_current) else { return false };
@@ -37,19 +37,24 @@ impl<S: Store> Engine<S> {
         true
     }
 
-    /// The operation's state and its latest finding, once the lookup that a person asked for is over.
-    pub fn reconciled(
-        &self,
-        slot: Slot,
-        fingerprint: u64,
-    ) -> Result<Option<(OperationState, Option<Finding>)>, Fault> {
+    /// The operation's state, once the lookup that a person asked for is over; with its finding, unless it was
+    /// never made.
+    pub fn reconciled(&self, asked: &Decided) -> Result<Option<(OperationState, Option<Finding>)>, Fault> {
+        let Decided { slot, fingerprint, at_ms: asked_ms, .. } = *asked;
         if self.reconciling.contains(&slot) {
             return Ok(None);
         }
-        let stored = self.store.receipts(fingerprint)?;
-        let event = self.state.event(slot.event).or_else(|| stored.iter().find(|it| it.number == slot.event));
-        let operation = event.and_then(|event| event.operations.get(usize::from(slot.operation)));
-        Ok(operation.map(|it| (it.state, it.look.as_ref().map(|look| look.finding))))
+        let answer = |event: &EventState| {
+            let operation = event.operations.get(usize::from(slot.operation))?;
+            let look = operation.look.as_ref().filter(|look| look.at_ms >= asked_ms);
+            Some((operation.state, look.map(|look| look.finding)))
+        };
+        Ok(match self.state.event(slot.event) {
+            Some(event) => answer(event),
+            None => {
+                self.store.receipts(fingerprint)?.iter().find(|it| it.number == slot.event).and_then(answer)
+            }
+        })
     }
 
     pub(super) fn can_reconcile(&self, slot: Slot) -> bool {

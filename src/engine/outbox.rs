@@ -137,7 +137,7 @@ impl Outbox {
         #[cfg(test)]
         let is_full = is_full || super::sabotage::ONE_ENTRY_PER_RECORD.get();
         if base.is_some() || is_full {
-            chunks.push(Chunk { base, entries: Vec::with_capacity(4096) });
+            chunks.push(Chunk { base, entries: Vec::with_capacity(16 << 10) });
         }
         let entries = &mut chunks.last_mut().expect("one was just pushed").entries;
         let before = entries.len();
@@ -253,7 +253,7 @@ impl<S: Store> Engine<S> {
 
     pub(super) fn notice(&mut self, slot: Slot, cause: Cause) {
         let (event, operation) = (self.event(slot.event), self.operation(slot));
-        let made_ms = event.created_ms.or_else(|| self.in_hand.get(&slot.event)?.record.timestamp_ms);
+        let made_ms = event.created_ms.or_else(|| self.in_hand.get(slot.event)?.record.timestamp_ms);
         let notice = Notice {
             key: operation.key,
             event: event.id.clone(),

@@ -18,7 +18,7 @@ const RECORD_MISSING: &str = "RECORD_MISSING";
 
 /// The bytes of an event that is not parked.
 pub struct InHand {
-    pub record: Record,
+    pub record: Arc<Record>,
     /// By operation.
     pub requests: Vec<Option<Arc<Request>>>,
 }
@@ -66,7 +66,7 @@ impl<S: Store> Engine<S> {
             let mut open = event.operations.iter().filter(|operation| !operation.state.is_final());
             open.any(|operation| self.catalog.known_route(operation).is_some_and(is_blocked))
         };
-        let waiting = self.in_hand.keys().copied().filter(|number| {
+        let waiting = self.in_hand.numbers().filter(|number| {
             let event = self.event(*number);
             stuck(event)
                 || self.lanes_of(event).filter_map(|it| self.lanes.first(it)).any(|it| stuck(self.event(it)))
@@ -84,7 +84,7 @@ impl<S: Store> Engine<S> {
     }
 
     pub(super) fn let_go(&mut self, number: u64) -> Option<InHand> {
-        self.in_hand.remove(&number).inspect(|bytes| self.in_hand_bytes -= bytes.size())
+        self.in_hand.remove(number).inspect(|bytes| self.in_hand_bytes -= bytes.size())
     }
 
     pub(super) fn keep_or_park(&mut self, number: u64) {
@@ -94,10 +94,11 @@ impl<S: Store> Engine<S> {
             self.let_go(number);
         } else if is_troubled(event) {
             // A hot key's queue can be far longer than the window, and is parked already.
-            let parked_until = self.in_hand.keys().next().map_or(u64::MAX, |first| first.saturating_sub(1));
+            let parked_until =
+                self.in_hand.numbers().next().map_or(u64::MAX, |first| first.saturating_sub(1));
             let behind =
                 self.lanes_of(event).flat_map(|lane| self.lanes.behind(lane, number.max(parked_until)));
-            let unparked: Vec<u64> = behind.filter(|other| self.in_hand.contains_key(other)).collect();
+            let unparked: Vec<u64> = behind.filter(|other| self.in_hand.has(*other)).collect();
             [number].into_iter().chain(unparked).for_each(|number| self.park(number));
         } else if self.lanes_of(event).any(|lane| {
             self.lanes
@@ -166,8 +167,8 @@ impl<S: Store> Engine<S> {
 
     /// The event's record, from memory or the body store.
     pub(super) fn record_of(&mut self, number: u64) -> Result<Result<Record, Problem>, Fault> {
-        if let Some(bytes) = self.in_hand.get(&number) {
-            return Ok(Ok(bytes.record.clone()));
+        if let Some(bytes) = self.in_hand.get(number) {
+            return Ok(Ok(Record::clone(&bytes.record)));
         }
         if let Whereabouts::Parked(body) = self.event(number).record {
             if let Some(record) = self.body(body)?.and_then(|bytes| Record::from_body(&bytes)) {
@@ -196,7 +197,7 @@ impl<S: Store> Engine<S> {
     }
 
     pub(super) fn request_for(&mut self, slot: Slot) -> Result<Result<Arc<Request>, Problem>, Fault> {
-        let in_hand = self.in_hand.get(&slot.event);
+        let in_hand = self.in_hand.get(slot.event);
         if let Some(request) = in_hand.and_then(|it| it.requests.get(usize::from(slot.operation))?.clone()) {
             return Ok(Ok(request));
         }

@@ -176,7 +176,9 @@ impl<S: Store> Engine<S> {
         let mut state = self.sketch(record, Some(event.id.clone()), event.key.as_deref());
         state.digest = Some(event.digest);
         state.created_ms = event.created_ms;
-        state.kind = event.kind.as_ref().map(|kind| kind.chars().take(KIND_CHARS).collect());
+        state.kind = event.kind.as_ref().map(|kind| {
+            kind[..kind.char_indices().nth(KIND_CHARS).map_or(kind.len(), |(end, _)| end)].to_owned()
+        });
         state
     }
 

@@ -72,9 +72,10 @@ pub fn staleness(operation: &Operation, asked: &Resolution, now_ms: i64) -> Resu
     if let Some(seen) = asked.attempt.filter(|seen| *seen != attempts) {
         return stale(format!("the decision answers attempt {seen}, and there have been {attempts}."));
     }
-    let parts = if asked.action == Verb::Second { 2 } else { 1 };
-    let differs =
-        |seen: &String| !seen.split('-').take(parts).eq(operation.revision().split('-').take(parts));
+    let differs = |seen: &String| match asked.action {
+        Verb::Second => *seen != operation.revision(),
+        _ => Operation::own_part(seen) != Operation::own_part(&operation.revision()),
+    };
     if asked.revision.as_ref().is_some_and(differs) {
         return stale(format!(
             "the operation has changed since you saw it, and is {} now.",

@@ -133,8 +133,9 @@ impl Resolution {
     }
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Decided {
+    pub at_ms: i64,
     pub slot: Slot,
     /// Its event's.
     pub fingerprint: u64,

@@ -51,7 +51,7 @@ impl<S: Store> Engine<S> {
 
     /// False while its record has yet to be read again.
     pub(super) fn has_bytes(&self, number: u64) -> bool {
-        self.event(number).record != Whereabouts::Source || self.in_hand.contains_key(&number)
+        self.event(number).record != Whereabouts::Source || self.in_hand.has(number)
     }
 
     pub(super) fn hold(&mut self, slot: Slot, problem: Problem) {

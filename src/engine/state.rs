@@ -1,10 +1,10 @@
 //! A shard's state: the fold of its journal. The owner and every replay run this same code.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
 use hashbrown::HashTable;
 
-use super::{Checkpoint, Pins, Receipt, operation};
+use super::{Checkpoint, Numbered, Pins, Receipt, operation};
 use crate::model::{
     Action, Definitions, Entry, EventState, Facts, Fault, Operation, OperationState, Slot, Standing, Tally,
     Totals, Version, Whereabouts, count_by_name, to_cbor,
@@ -20,7 +20,7 @@ pub struct State {
     pub facts: Facts,
     pub definitions: Definitions,
     /// Open events, and finished ones that the ledger does not have yet.
-    events: BTreeMap<u64, Box<EventState>>,
+    events: Numbered<Box<EventState>>,
     /// Fingerprints and numbers of `events`.
     index: HashTable<(u64, u64)>,
     pins: Pins,
@@ -64,7 +64,7 @@ impl State {
     }
 
     pub fn event(&self, number: u64) -> Option<&EventState> {
-        self.events.get(&number).map(|event| &**event)
+        self.events.get(number).map(|event| &**event)
     }
 
     pub fn operation(&self, slot: Slot) -> Option<&Operation> {
@@ -238,7 +238,7 @@ impl State {
     /// Drops the finished events that the ledger now answers for.
     pub fn saved(&mut self, checkpoint: &Checkpoint) {
         for receipt in &checkpoint.receipts {
-            self.events.remove(&receipt.number);
+            self.events.remove(receipt.number);
             self.unindex(receipt.fingerprint, receipt.number);
         }
     }
@@ -306,7 +306,7 @@ impl State {
     }
 
     fn remove(&mut self, number: u64) -> Option<Box<EventState>> {
-        let event = self.events.remove(&number)?;
+        let event = self.events.remove(number)?;
         self.unindex(event.fingerprint(), number);
         self.account(number, Footprint::of(&event), Footprint::default());
         Some(event)
@@ -327,7 +327,7 @@ impl State {
     }
 
     fn change(&mut self, number: u64, edit: impl FnOnce(&mut EventState, &Definitions)) -> Result<(), Fault> {
-        let open = self.events.get_mut(&number).filter(|event| !event.is_finished());
+        let open = self.events.get_mut(number).filter(|event| !event.is_finished());
         let event = open.ok_or_else(|| unknown_event(number))?;
         let before = Footprint::of(event);
         event.date_holds();

@@ -110,6 +110,11 @@ impl Operation {
         }
     }
 
+    /// A revision without the part that a request for a second person adds.
+    pub fn own_part(revision: &str) -> &str {
+        revision.split_once('-').map_or(revision, |(own, _)| own)
+    }
+
     /// Follows up a change of the operation, which was in the state `was` before.
     pub fn keep_case(&mut self, was: OperationState, now_ms: i64) {
         if let Some(case) = self.case.as_mut().filter(|_| was != self.state) {

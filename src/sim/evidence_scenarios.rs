@@ -6,7 +6,7 @@ use OperationState::*;
 use super::{bench::*, ledger::Disk, receiver::answer};
 use crate::{
     engine::{Call, Resolution, Returned, Verb},
-    model::{Operation, OperationState, Report, Verdict},
+    model::{Finding, Operation, OperationState, Report, Verdict},
 };
 
 const LOOKUP: &str = "lookup: { path: /a, found: response.status == 200, absent: response.status == 404, \
@@ -154,4 +154,25 @@ fn evidence_is_believed_only_as_far_as_it_goes() {
         (end != *expected).then(|| format!("{story}: {end:?}"))
     };
     assert_eq!(STORIES.iter().filter_map(play).collect::<Vec<_>>(), [""; 0]);
+}
+
+#[test]
+fn a_lookup_that_never_left_is_not_answered_with_an_earlier_finding() {
+    for (status, expected) in [(Some(503), Some(Finding::CannotTell)), (None, None)] {
+        let mut stage = Stage { bench: Bench::new(kafka(), ""), out: Vec::new() };
+        let to_hold = [Deploy(&[LOOKUP]), Send, Answer(503), Seconds(20), Send, Answer(503)];
+        to_hold.into_iter().for_each(|next| stage.play(next));
+        stage.bench.now.wall_ms += 1;
+        stage.play(Seconds(0));
+        assert!(stage.operation().look.is_some());
+        let asked = Resolution::new(stage.operation().key, Verb::Reconcile, "a", "b");
+        let decided = stage.bench.engine.resolve(&asked).unwrap().unwrap().unwrap();
+        stage.play(Send);
+        assert_eq!(stage.bench.engine.reconciled(&decided).unwrap(), None);
+        match status {
+            Some(status) => stage.play(Answer(status)),
+            None => stage.bench.engine.returned(Returned::unsent(stage.out.pop().unwrap())),
+        }
+        assert_eq!(stage.bench.engine.reconciled(&decided).unwrap(), Some((Held, expected)));
+    }
 }

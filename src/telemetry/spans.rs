@@ -68,7 +68,7 @@ impl Tracing {
     /// `None` if the record has no trace and nothing is exported. Takes the call's record, which may be large.
     pub fn begin(&self, call: &mut Call) -> Option<Box<Traced>> {
         let record = call.record.take();
-        let parent = record.as_ref().and_then(context::of_record);
+        let parent = record.as_deref().and_then(context::of_record);
         let Some(tracer) = export::tracer() else {
             return parent.map(|context| Box::new(Traced { context, span: None }));
         };
@@ -77,7 +77,7 @@ impl Tracing {
         let mut span =
             SpanBuilder::from_name(name).with_kind(SpanKind::Client).start_with_context(tracer, &parent);
         if span.is_recording() {
-            span.set_attributes(self.describe(call, record.as_ref()));
+            span.set_attributes(self.describe(call, record.as_deref()));
         }
         Some(Box::new(Traced { context: span.span_context().clone(), span: Some(span) }))
     }

@@ -177,10 +177,10 @@ impl Question for Resolve {
 }
 
 async fn report(node: &Arc<Node>, shard: &ShardId, decided: Decided) -> Resolved {
-    let Decided { slot, fingerprint, verb, state, new_key, awaits_second } = decided;
+    let Decided { verb, state, new_key, awaits_second, .. } = decided;
     let lookup = async {
         loop {
-            match node.change(shard, move |engine| engine.reconciled(slot, fingerprint)).await.ok()?? {
+            match node.change(shard, move |engine| engine.reconciled(&decided)).await.ok()?? {
                 None => tokio::time::sleep(Duration::from_millis(25)).await,
                 over => return over,
             }

@@ -11,6 +11,7 @@ use serde::{Deserialize, Serialize};
 use super::{Answer, Caller, Question};
 use crate::{
     config::{Config, Step, Steward, Workflow},
+    engine,
     ledger::View,
     model::{Definitions, EventState, Fault, Operation, OperationState, Problem, ShardId, Version},
     runtime::{Node, time_text},
@@ -244,6 +245,6 @@ impl Names {
 
     /// Sending it again takes `accept_risk`.
     pub fn is_risky(&self, operation: &Operation) -> bool {
-        self.may_have_happened(operation) || operation.has_code("CONFIRMATION_OVERDUE")
+        engine::is_risky(operation, self.step(operation))
     }
 }

@@ -42,7 +42,7 @@ pub(super) fn shard_mark(shard: &ShardId) -> u64 {
 /// plan; and an action that only leaves a note is spent by that note.
 fn revision_for(action: Verb, operation: &Operation) -> u64 {
     let whole = operation.revision();
-    let revision = whole.split('-').next().filter(|_| action != Verb::Second).unwrap_or(&whole);
+    let revision = if action == Verb::Second { &whole } else { Operation::own_part(&whole) };
     let mut notes = operation.case.iter().flat_map(|case| &case.notes);
     let noted_ms = notes.rfind(|note| note.kind == action.name()).map(|note| note.at_ms);
     short_hash(&to_cbor(&(revision, noted_ms)))
