@@ -9,6 +9,9 @@ use super::{Breaker, Observation, breaker::Pause, pace::Pace};
 use crate::{config::Target, model::Verdict};
 
 const RETRY_AFTER_MAX_MS: u64 = 600_000;
+/// Among many shards an equal share is a permit or two, and each would cost a journal write. So they take turns
+/// with a quarter of the permits, but no more than this.
+pub const LARGEST_TURN: usize = 64;
 
 pub struct Gate {
     concurrency: usize,
@@ -231,10 +234,12 @@ impl Gate {
         if is_time { self.room().min(paced) } else { 0 }
     }
 
-    /// What a waiting shard lacks of an equal share.
+    /// What a waiting shard lacks of an equal share, or of a turn if it holds nothing.
     fn owed(&self, shard: u64) -> usize {
-        let fair = self.concurrency.div_ceil(self.shares.len().max(1));
-        self.shares.get(&shard).map_or(0, |share| share.wanted.min(fair.saturating_sub(share.held)))
+        let Some(&Share { held, wanted }) = self.shares.get(&shard) else { return 0 };
+        let fair = self.concurrency.div_ceil(self.shares.len());
+        let turn = if held == 0 { (self.concurrency / 4).min(LARGEST_TURN) } else { 0 };
+        wanted.min(fair.max(turn).saturating_sub(held))
     }
 }
 

@@ -4,6 +4,7 @@ mod brake;
 mod catch_up;
 mod census;
 mod clock;
+mod cores;
 pub mod crash;
 pub mod desk;
 mod first_start;

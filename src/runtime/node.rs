@@ -14,6 +14,7 @@ use tokio::task::JoinSet;
 
 use super::{
     Obstacles, Site, Wiring,
+    cores::Core,
     desk::{Lookout, audit::Readers, bulk::Turns},
     shard::Shard,
     site::{blocking, shards_of},
@@ -166,10 +167,9 @@ impl Node {
     pub fn start_shard(self: &Arc<Self>, id: &ShardId) -> Option<Arc<Shard>> {
         let mut shards = self.shards.lock();
         if !shards.contains_key(id) && !self.is_closing() {
-            shards.insert(
-                id.clone(),
-                Shard::start(self.clone(), id.clone(), self.members.fetch_add(1, Ordering::Relaxed)),
-            );
+            let member = self.members.fetch_add(1, Ordering::Relaxed);
+            let core = Core::least_of(shards.values().map(|shard| shard.core));
+            shards.insert(id.clone(), Shard::start(self.clone(), id.clone(), member, core));
             self.shard_count.store(shards.len(), Ordering::Relaxed);
         }
         shards.get(id).cloned()

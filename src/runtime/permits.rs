@@ -1,12 +1,14 @@
 //! One shard's dealings with the targets' gates and the workflows' brakes.
 
 use super::{Wiring, open::Engine};
-use crate::model::Fault;
+use crate::{engine::LARGEST_TURN, model::Fault};
 
 /// A target that has given a waiting shard nothing for this long may hang, or have asked for a rest.
 const STALL_MS: u64 = 2_000;
 /// When permits are due and another shard is first in line, the gate wakes this one after it.
 const RECHECK_MS: u64 = 10;
+/// Operations to have ready beyond the permits that have come back, so that a shard's share can grow.
+const SPARE_READY: usize = 16;
 
 pub struct Permits {
     member: u64,
@@ -34,6 +36,19 @@ impl Permits {
         let waiting_since_ms = self.accounts[target].waiting_since_ms;
         wiring.ports[target].is_paused()
             || waiting_since_ms.is_some_and(|since_ms| now_ms >= since_ms + STALL_MS)
+    }
+
+    /// Whether every target takes calls, and has as many ready as its next permits can use. To read further
+    /// ahead would only push events out of the processor's cache before their calls are made.
+    pub fn has_enough_ready(&self, wiring: &Wiring, engine: &Engine, now_ms: u64) -> bool {
+        self.accounts.iter().enumerate().all(|(target, account)| {
+            let enough = match account {
+                // New events would cost a write of their own.
+                Account { to_return: 0, waiting_since_ms: Some(_) } => 1,
+                _ => LARGEST_TURN.max(account.to_return + SPARE_READY),
+            };
+            engine.wanted(target) >= enough && !self.is_stalled(wiring, target, now_ms)
+        })
     }
 
     /// Gets the engine as many permits as it can use.

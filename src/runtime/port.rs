@@ -8,7 +8,8 @@ use std::{
     },
 };
 
-use parking_lot::{Mutex, RwLock};
+use arc_swap::ArcSwap;
+use parking_lot::Mutex;
 use tokio::sync::Notify;
 
 use super::{Brake, Clock, crash};
@@ -25,7 +26,7 @@ const NO_MEMBER: u64 = u64::MAX;
 
 pub struct Port {
     pub name: String,
-    client: RwLock<Arc<Client>>,
+    client: ArcSwap<Client>,
     tracing: Tracing,
     clock: Clock,
     shared: Mutex<Shared>,
@@ -45,7 +46,7 @@ impl Port {
     pub fn new(target: &Target, limits: &Limits, clock: Clock) -> Result<Self, Problem> {
         Ok(Self {
             name: target.name.clone(),
-            client: RwLock::new(Arc::new(Client::new(target, limits)?)),
+            client: ArcSwap::from_pointee(Client::new(target, limits)?),
             tracing: Tracing::new(target),
             clock,
             shared: Mutex::new(Shared { gate: Gate::new(target), wakers: BTreeMap::new() }),
@@ -58,11 +59,11 @@ impl Port {
 
     /// For the same target, whose secrets and certificates `newer` has read afresh.
     pub fn take_client_of(&self, newer: &Self) {
-        *self.client.write() = newer.client();
+        self.client.store(newer.client());
     }
 
     fn client(&self) -> Arc<Client> {
-        self.client.read().clone()
+        self.client.load_full()
     }
 
     pub fn join(&self, member: u64, wake: Arc<Notify>) {

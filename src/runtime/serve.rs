@@ -6,7 +6,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use tokio::{sync::mpsc, task::block_in_place};
+use tokio::sync::mpsc;
 
 use super::{
     Node, Wiring,
@@ -16,7 +16,7 @@ use super::{
     open::{self, Engine},
     permits::Permits,
     shard::{Errand, Live, Phase, Shard},
-    site::ShardStore,
+    site::{ShardStore, blocking},
 };
 use crate::{
     engine::{
@@ -132,7 +132,7 @@ impl<'a> Serving<'a> {
             while let Ok(errand) = self.errands.try_recv() {
                 self.after_write.push(errand(&mut self.engine)?);
             }
-            let more_to_read = self.read_records()?;
+            let more_to_read = self.read_records().await?;
             self.claim()?;
             self.janitor.sweep(&self.engine, self.node.site.clock.now()).await?;
             let wrote = match self.engine.begin_write()? {
@@ -145,7 +145,7 @@ impl<'a> Serving<'a> {
             if self.draining && self.engine.is_at_rest() {
                 return Ok(());
             }
-            if wrote || more_to_read {
+            if wrote || more_to_read && !self.has_enough_ready() {
                 // Lets the calls just released leave before the next batch is cut.
                 tokio::task::yield_now().await;
             } else {
@@ -165,8 +165,8 @@ impl<'a> Serving<'a> {
         }
     }
 
-    /// Says whether it stopped only because its turn was over.
-    fn read_records(&mut self) -> Result<bool, Fault> {
+    /// Says whether it stopped only because it has read enough for one turn.
+    async fn read_records(&mut self) -> Result<bool, Fault> {
         let now_ms = self.node.site.clock.now().monotonic_ms;
         self.engine.make_room(|target| self.permits.is_stalled(self.wiring, target, now_ms));
         for _ in 0..RECORDS_PER_TURN {
@@ -175,6 +175,9 @@ impl<'a> Serving<'a> {
             {
                 self.engine.pass(offset);
             }
+            if !self.records.is_empty() && self.permits.has_enough_ready(self.wiring, &self.engine, now_ms) {
+                break;
+            }
             let may_read = |record: &mut Record| self.engine.wants_record() && self.gate.admits(record);
             let Some(record) = self.records.pop_front_if(may_read) else {
                 return Ok(false);
@@ -182,7 +185,8 @@ impl<'a> Serving<'a> {
             self.taken += 1;
             if self.engine.has_first_key(&record) {
                 let partitions = self.engine.state().facts.course.partitions;
-                let known = block_in_place(|| self.node.site.key_encoding_of(&self.shard.id, partitions))?;
+                let (site, shard) = (self.node.site.clone(), self.shard.id.clone());
+                let known = blocking(move || site.key_encoding_of(&shard, partitions)).await?;
                 known.into_iter().for_each(|encoding| self.engine.expect_key_encoding(encoding));
             }
             match self.engine.read(record) {
@@ -195,6 +199,10 @@ impl<'a> Serving<'a> {
             }
         }
         Ok(true)
+    }
+
+    fn has_enough_ready(&self) -> bool {
+        self.permits.has_enough_ready(self.wiring, &self.engine, self.node.site.clock.now().monotonic_ms)
     }
 
     fn claim(&mut self) -> Result<(), Fault> {

@@ -16,6 +16,7 @@ use tokio::sync::{Notify, mpsc, oneshot, watch};
 use super::{
     Node, Wiring,
     census::Holds,
+    cores::Core,
     open::{Engine, Purpose},
     schemas::wanted_by_parked,
     serve::Serving,
@@ -83,6 +84,7 @@ pub struct Shard {
     pub id: ShardId,
     /// Its name at the targets' gates.
     pub member: u64,
+    pub(super) core: Core,
     pub wake: Arc<Notify>,
     pub live: Mutex<Live>,
     /// The end of its source partition when last asked, or -1.
@@ -101,11 +103,12 @@ pub struct Shard {
 }
 
 impl Shard {
-    pub fn start(node: Arc<Node>, id: ShardId, member: u64) -> Arc<Self> {
+    pub(super) fn start(node: Arc<Node>, id: ShardId, member: u64, core: Core) -> Arc<Self> {
         let wake = Arc::new(Notify::new());
         let shard = Arc::new(Self {
             id,
             member,
+            core,
             live: Mutex::default(),
             end_offset: AtomicI64::new(-1),
             file_inbox: Inbox::new(wake.clone()),
@@ -118,7 +121,7 @@ impl Shard {
             writing: watch::Sender::new(false),
             served_this_epoch: false.into(),
         });
-        node.runtime.spawn(shard.clone().run(node.clone()));
+        core.spawn(shard.clone().run(node));
         shard
     }
 

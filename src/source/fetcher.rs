@@ -21,6 +21,12 @@ use crate::{
 /// For all inboxes together.
 const BUDGET_BYTES: usize = 24 << 20;
 const LEAST_INBOX_BYTES: usize = 128 << 10;
+const MOST_INBOX_BYTES: usize = 2 << 20;
+/// What one fetch may bring of one partition.
+const FETCH_BYTES: &str = "262144";
+/// Room for that. Among many shards an inbox's share is less, so it may borrow what the others leave free.
+const BORROWING_INBOX_BYTES: usize = 1 << 20;
+const LOOK_AGAIN: Duration = Duration::from_millis(2);
 /// Pausing throws prefetched records away, so a full inbox that is draining briskly is waited for.
 const PATIENCE: Duration = Duration::from_millis(100);
 const BATCH: usize = 256;
@@ -46,7 +52,9 @@ struct Feed {
 
 impl Fetcher {
     pub fn start(cluster: Arc<Cluster>) -> Result<Self, Problem> {
-        let consumer = cluster.clients.create(&cluster.clients.consumer())?;
+        let consumer = cluster
+            .clients
+            .create(&cluster.clients.consumer_over(&[("max.partition.fetch.bytes", FETCH_BYTES)]))?;
         let (feeds, new_feeds) = mpsc::channel();
         let thread = FetchThread { cluster, consumer, feeds: BTreeMap::new(), complaint: None };
         std::thread::Builder::new()
@@ -95,7 +103,7 @@ impl FetchThread {
                     Err(mpsc::TryRecvError::Disconnected) => return,
                 }
             }
-            let limit = (BUDGET_BYTES / self.feeds.len().max(1)).max(LEAST_INBOX_BYTES);
+            let limit = (BUDGET_BYTES / self.feeds.len().max(1)).clamp(LEAST_INBOX_BYTES, MOST_INBOX_BYTES);
             self.start_those_with_room(limit);
             self.poll_batch(limit);
             if housekept.elapsed() >= HOUSEKEEPING {
@@ -162,11 +170,31 @@ impl FetchThread {
                 feed.inbox.close();
                 feed.stop(&self.consumer, &shard);
             } else if feed.inbox.push(feed.batch.drain(..)) > limit
-                && !feed.inbox.wait_until_below(limit - limit / 16, PATIENCE)
+                && !self.wait_for_room(&shard, limit)
+                && let Some(feed) = self.feeds.get_mut(&shard)
             {
                 feed.stop(&self.consumer, &shard);
             }
         }
+    }
+
+    /// For an inbox that is over its share. False if the patience ran out.
+    fn wait_for_room(&self, shard: &ShardId, share: usize) -> bool {
+        let (inbox, low) = (&self.feeds[shard].inbox, |bytes: usize| bytes - bytes / 6);
+        if share >= BORROWING_INBOX_BYTES {
+            return inbox.wait_until_below(low(share), PATIENCE);
+        }
+        let total = || self.feeds.values().map(|feed| feed.inbox.bytes()).sum::<usize>();
+        let began = Instant::now();
+        while inbox.bytes() > low(BORROWING_INBOX_BYTES) || total() > BUDGET_BYTES {
+            if inbox.wait_until_below(low(share), LOOK_AGAIN) {
+                break;
+            }
+            if began.elapsed() >= PATIENCE {
+                return false;
+            }
+        }
+        true
     }
 
     fn housekeep(&mut self) {

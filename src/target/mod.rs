@@ -11,7 +11,10 @@ mod tls;
 use std::time::Instant;
 
 pub use self::postgres::encryption::AnyName;
-pub use http::contract::fulfil;
+pub use http::{
+    clients::{call_from_core, cores},
+    contract::fulfil,
+};
 pub use tls::install_tls;
 
 use self::{effect::EffectTarget, http::HttpTarget, postgres::PostgresTarget, smtp::SmtpTarget};

@@ -31,6 +31,19 @@ fn a_busy_shard_cannot_starve_another() {
 }
 
 #[test]
+fn many_shards_take_turns_with_a_batch_each() {
+    let (mut gate, mut held, mut calls) = (gate("concurrency: 64"), [0; 64], [0; 64]);
+    for shard in (0..64).cycle().take(64 * 200) {
+        held[shard] = gate.exchange(shard as u64, held[shard], 16, 0);
+        calls[shard] += held[shard];
+        assert!(held[shard] == 0 || held[shard] == 16, "{}", held[shard]);
+        assert!(held.iter().sum::<usize>() <= 64);
+    }
+    let (fewest, most) = (*calls.iter().min().unwrap(), *calls.iter().max().unwrap());
+    assert!(fewest > 100 && most - fewest <= 32, "{calls:?}");
+}
+
+#[test]
 fn one_permit_goes_round() {
     let (mut gate, mut held, mut turns) = (gate("concurrency: 1"), [0; 3], [0; 3]);
     for shard in (0..3).cycle().take(90) {

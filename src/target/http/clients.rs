@@ -1,7 +1,8 @@
 //! A target's connection pools, built again when one of its TLS files changes.
 
-use std::{error::Error, sync::Arc, time::Duration};
+use std::{cell::Cell, error::Error, sync::Arc, time::Duration};
 
+use arc_swap::ArcSwap;
 use parking_lot::Mutex;
 use reqwest::Client;
 
@@ -16,10 +17,31 @@ const KEYLESS_IDLE: Duration = Duration::from_millis(900);
 /// Under the 5 s after which Node and Apache close an idle connection.
 const IDLE: Duration = Duration::from_secs(4);
 const MAX_CONNECT: Duration = Duration::from_secs(5);
+/// Each core has pools of its own, unless the target takes so few calls that more connections could hurt it.
+const CALLS_PER_CORE: usize = 8;
+
+thread_local! {
+    static CORE: Cell<usize> = const { Cell::new(0) };
+}
+
+pub fn cores() -> usize {
+    std::thread::available_parallelism().map_or(1, usize::from)
+}
+
+/// This thread's calls will use that core's connections.
+pub fn call_from_core(core: usize) {
+    CORE.set(core);
+}
 
 pub struct Clients {
     settings: Settings,
-    latest: Mutex<([Option<FileStamp>; 3], Arc<Pools>)>,
+    latest: ArcSwap<Built>,
+    building: Mutex<()>,
+}
+
+struct Built {
+    stamps: [Option<FileStamp>; 3],
+    by_core: Vec<Arc<Pools>>,
 }
 
 pub struct Pools {
@@ -33,6 +55,7 @@ struct Settings {
     /// `None` if all its URLs are plain HTTP.
     tls: Option<Tls>,
     connect_timeout: Duration,
+    cores: usize,
 }
 
 impl Clients {
@@ -42,31 +65,45 @@ impl Clients {
             tls: http.uses_tls().then(|| http.tls.clone()),
             // Shorter than the total, or a stalled connect could not be told from a lost reply.
             connect_timeout: MAX_CONNECT.min(target.timeout / 2),
+            cores: (target.concurrency / CALLS_PER_CORE).clamp(1, cores()),
         };
-        Ok(Self { latest: Mutex::new((http.tls.stamps(), settings.build()?.into())), settings })
+        let latest = ArcSwap::from_pointee(Built { stamps: settings.stamps(), by_core: settings.build()? });
+        Ok(Self { settings, latest, building: Mutex::default() })
+    }
+
+    pub fn current(&self) -> Arc<Pools> {
+        if self.settings.stamps() != self.latest.load().stamps {
+            self.build_again();
+        }
+        self.latest.load().by_core[CORE.get() % self.settings.cores].clone()
     }
 
     /// Keeps the old pools while the files are unusable, as they are between the replacement of a
     /// certificate and that of its key.
-    pub fn current(&self) -> Arc<Pools> {
-        let stamps = self.settings.tls.as_ref().map(Tls::stamps).unwrap_or_default();
-        let mut latest = self.latest.lock();
-        if std::mem::replace(&mut latest.0, stamps) != stamps {
-            match self.settings.build() {
-                Ok(pools) => latest.1 = pools.into(),
-                Err(problem) => tracing::warn!(
-                    target = self.settings.target,
-                    %problem,
-                    "TLS_NOT_RELOADED: its TLS files changed and cannot be used. Calls go on with the earlier ones."
-                ),
-            }
+    fn build_again(&self) {
+        let _alone = self.building.lock();
+        let (stamps, old) = (self.settings.stamps(), self.latest.load());
+        if stamps == old.stamps {
+            return;
         }
-        latest.1.clone()
+        let by_core = self.settings.build().unwrap_or_else(|problem| {
+            tracing::warn!(
+                target = self.settings.target,
+                %problem,
+                "TLS_NOT_RELOADED: its TLS files changed and cannot be used. Calls go on with the earlier ones."
+            );
+            old.by_core.clone()
+        });
+        self.latest.store(Arc::new(Built { stamps, by_core }));
     }
 }
 
 impl Settings {
-    fn build(&self) -> Result<Pools, Problem> {
+    fn stamps(&self) -> [Option<FileStamp>; 3] {
+        self.tls.as_ref().map(Tls::stamps).unwrap_or_default()
+    }
+
+    fn build(&self) -> Result<Vec<Arc<Pools>>, Problem> {
         install_tls();
         let mut tls = self.tls.as_ref().map(|tls| client_config(&self.target, tls)).transpose()?;
         tls.iter_mut().for_each(|tls| tls.alpn_protocols = vec![b"h2".into(), b"http/1.1".into()]);
@@ -91,6 +128,7 @@ impl Settings {
                 )
             })
         };
-        Ok(Pools { keyless: client(KEYLESS_IDLE)?, repeatable: client(IDLE)? })
+        let pools = |_| Ok(Arc::new(Pools { keyless: client(KEYLESS_IDLE)?, repeatable: client(IDLE)? }));
+        (0..self.cores).map(pools).collect()
     }
 }

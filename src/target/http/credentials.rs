@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
+use arc_swap::ArcSwap;
 use base64::{Engine, engine::general_purpose::STANDARD};
-use parking_lot::Mutex;
 use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
 
 use super::{
@@ -21,7 +21,7 @@ const MIN_QUERY_TOKEN_BYTES: usize = 16;
 
 pub struct Credentials {
     http: Http,
-    latest: Mutex<Arc<Revealed>>,
+    latest: ArcSwap<Revealed>,
 }
 
 #[derive(Default)]
@@ -42,17 +42,17 @@ pub struct TokenRequest {
 
 impl Credentials {
     pub fn new(http: &Http) -> Result<Self, Problem> {
-        Ok(Self { latest: Mutex::new(Arc::new(Revealed::new(http)?)), http: http.clone() })
+        Ok(Self { latest: ArcSwap::from_pointee(Revealed::new(http)?), http: http.clone() })
     }
 
     /// Costs one `stat` for each secret in a file, so that no call goes out with a replaced secret.
     pub fn current(&self) -> Result<Arc<Revealed>, Problem> {
-        let latest = self.latest.lock().clone();
+        let latest = self.latest.load_full();
         if latest.files.iter().all(|(secret, stamp)| secret.stamp() == Some(*stamp)) {
             return Ok(latest);
         }
         let revealed = Arc::new(Revealed::new(&self.http)?);
-        *self.latest.lock() = revealed.clone();
+        self.latest.store(revealed.clone());
         Ok(revealed)
     }
 }

@@ -1,6 +1,6 @@
 //! The HTTP target.
 
-mod clients;
+pub(super) mod clients;
 pub(super) mod contract;
 mod credentials;
 mod failure;
@@ -142,7 +142,9 @@ impl HttpTarget {
         let expects_body = [Method::POST, Method::PUT, Method::PATCH].contains(&method);
         let mut outgoing = reqwest::Request::new(method, self.url_for(&request.path).ok_or(NOT_HTTP)?);
         let headers = outgoing.headers_mut();
-        headers.clone_from(&credentials.headers);
+        // With room for the contract's and the client's own, since growing the map means hashing it again.
+        headers.reserve(credentials.headers.len() + request.headers.len() + 6);
+        credentials.headers.iter().for_each(|(name, value)| _ = headers.append(name, value.clone()));
         for (name, value) in &request.headers {
             contract::set(headers, name, value)?;
         }
@@ -165,7 +167,7 @@ impl HttpTarget {
         let (path, query) = path_and_query.split_once('?').unwrap_or((path_and_query, ""));
         let mut url = self.url.clone();
         if !path.is_empty() {
-            url.set_path(&format!("{}/{}", self.url.path().trim_end_matches('/'), path.strip_prefix('/')?));
+            url.set_path(&[self.url.path().trim_end_matches('/'), "/", path.strip_prefix('/')?].concat());
         }
         match (self.url.query(), query) {
             (_, "") => {}
