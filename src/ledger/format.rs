@@ -1,11 +1,25 @@
 //! The ledger's keys and values (`docs/formats.md`).
 
+use std::{borrow::Cow, cell::RefCell};
+
 use minicbor::{Decode, Encode};
+use zstd_safe::{CCtx, DCtx};
 
 use super::fault;
 use crate::model::{Cursor, Facts, Fault, ShardId};
 
-const LEDGER_VERSION: u8 = 1;
+/// The versions of a value: its content as it is, or as one zstd frame.
+const PLAIN: u8 = 1;
+const PACKED: u8 = 2;
+/// Receipts are alike but for their hashes, so looking for repeats is enough, and this level does no more.
+const ZSTD_LEVEL: i32 = -1;
+/// A larger content stays plain, so no value can make its reader allocate more.
+const LARGEST_PACKED: usize = 1 << 20;
+
+thread_local! {
+    static PACKER: RefCell<CCtx<'static>> = RefCell::new(CCtx::create());
+    static UNPACKER: RefCell<DCtx<'static>> = RefCell::new(DCtx::create());
+}
 
 /// The first byte of a key. The shard's name, a zero and a big-endian number follow.
 #[derive(Clone, Copy)]
@@ -74,16 +88,39 @@ pub struct Segment {
 
 /// Every value is a version, a checksum and its content.
 pub fn seal(content: &[u8]) -> Vec<u8> {
-    [&[LEDGER_VERSION], &crc32fast::hash(content).to_le_bytes()[..], content].concat()
+    seal_as(PLAIN, content)
 }
 
-pub fn unseal(value: &[u8]) -> Result<&[u8], Fault> {
-    match value.split_first_chunk::<5>() {
-        Some(([LEDGER_VERSION, sum @ ..], content)) if *sum == crc32fast::hash(content).to_le_bytes() => {
-            Ok(content)
-        }
-        _ => Err(damaged("a value's version or checksum")),
+/// For pages of receipts, which are nearly all of a ledger.
+pub fn seal_packed(content: &[u8]) -> Vec<u8> {
+    let mut frame = vec![0; content.len()];
+    match PACKER.with_borrow_mut(|packer| packer.compress(&mut frame[..], content, ZSTD_LEVEL)) {
+        Ok(size) if content.len() <= LARGEST_PACKED => seal_as(PACKED, &frame[..size]),
+        _ => seal(content),
     }
+}
+
+fn seal_as(version: u8, stored: &[u8]) -> Vec<u8> {
+    [&[version], &crc32fast::hash(stored).to_le_bytes()[..], stored].concat()
+}
+
+pub fn unseal(value: &[u8]) -> Result<Cow<'_, [u8]>, Fault> {
+    let whole = value.split_first_chunk::<5>();
+    let content = match whole.filter(|([_, sum @ ..], stored)| *sum == crc32fast::hash(stored).to_le_bytes())
+    {
+        Some(([PLAIN, ..], content)) => Some(Cow::Borrowed(content)),
+        Some(([PACKED, ..], frame)) => unpack(frame).map(Cow::Owned),
+        _ => None,
+    };
+    content.ok_or_else(|| damaged("a value's version or checksum"))
+}
+
+fn unpack(frame: &[u8]) -> Option<Vec<u8>> {
+    let size =
+        zstd_safe::get_frame_content_size(frame).ok()?.filter(|size| *size <= LARGEST_PACKED as u64)?;
+    let mut content = vec![0; size as usize];
+    UNPACKER.with_borrow_mut(|unpacker| unpacker.decompress(&mut content[..], frame)).ok()?;
+    Some(content)
 }
 
 pub fn decode<'a, T: Decode<'a, ()>>(bytes: &'a [u8]) -> Result<T, Fault> {

@@ -7,10 +7,11 @@ use std::collections::BTreeSet;
 
 use foldhash::HashMap;
 use hashbrown::HashTable;
+use parking_lot::Mutex;
 
 use super::{
     View, fault,
-    format::{self, Head, Kind, Segment, seal},
+    format::{self, Head, Kind, Segment, seal, seal_packed},
 };
 use crate::{
     engine::{Checkpoint, Receipt, Replay, State},
@@ -30,6 +31,8 @@ pub struct ShardLedger {
     segments: Vec<Segment>,
     /// The last page, which is written again until it is full.
     tail: Vec<u8>,
+    /// The full page that was read last. Copies mostly come in the order of their events.
+    last_read: Mutex<Option<(u32, Vec<u8>)>>,
     pinned_pages: u64,
     definitions: u64,
     unpinned: BTreeSet<u64>,
@@ -95,7 +98,9 @@ impl ShardLedger {
     /// open the shard's ledger again.
     pub fn store(&mut self, checkpoint: &Checkpoint, cursor: &Cursor) -> Result<(), Fault> {
         let (shard, mut batch) = (self.view.shard.clone(), sled::Batch::default());
+        let first_page = self.last_page().unwrap_or(0);
         self.add_receipts(&checkpoint.receipts, &mut batch);
+        let new_pages = first_page..self.last_page().unwrap_or(0);
         self.forget(checkpoint.facts.first_segment, &mut batch);
         self.view.count_copies(&checkpoint.copies, checkpoint.facts.first_segment, &mut batch)?;
         self.replace_pinned(&checkpoint.pinned, &mut batch);
@@ -121,7 +126,8 @@ impl ShardLedger {
             definitions: self.definitions,
         };
         batch.insert(Kind::Head.key(&shard, 0), seal(&to_cbor(&head)));
-        self.view.db.apply_batch(batch).map_err(fault)
+        self.view.db.apply_batch(batch).map_err(fault)?;
+        new_pages.into_iter().try_for_each(|page| self.view.settle(&Kind::Page.key(&shard, page.into())))
     }
 
     pub fn receipts(&self, fingerprint: u64) -> Result<Vec<EventState>, Fault> {
@@ -155,8 +161,8 @@ impl ShardLedger {
     }
 
     fn empty(view: View) -> Self {
-        let (index, latest, segments, tail, unpinned) = Default::default();
-        Self { view, index, latest, segments, tail, pinned_pages: 0, definitions: 0, unpinned }
+        let (index, latest, segments, tail, last_read, unpinned) = Default::default();
+        Self { view, index, latest, segments, tail, last_read, pinned_pages: 0, definitions: 0, unpinned }
     }
 
     fn receipts_from(&self, fingerprint: u64, first_page: u32) -> Result<Vec<EventState>, Fault> {
@@ -177,13 +183,25 @@ impl ShardLedger {
     }
 
     fn read_page(&self, page: u32, wanted: impl Fn(u64) -> bool) -> Result<Vec<EventState>, Fault> {
-        let events = self.view.get(Kind::Page, page.into(), |bytes| {
-            format::page_receipts(bytes)
-                .filter(|(fingerprint, _)| wanted(*fingerprint))
-                .map(|(_, event)| format::decode(event))
-                .collect()
-        });
-        events?.ok_or_else(|| format::damaged("a page of receipts"))
+        let receipts_in = |bytes: &[u8]| {
+            let found = format::page_receipts(bytes).filter(|(fingerprint, _)| wanted(*fingerprint));
+            found.map(|(_, event)| format::decode(event)).collect()
+        };
+        if self.last_page() == Some(page) {
+            return receipts_in(&self.tail);
+        }
+        let mut last_read = self.last_read.lock();
+        if let Some((_, bytes)) = last_read.as_ref().filter(|(number, _)| *number == page) {
+            return receipts_in(bytes);
+        }
+        let bytes = self.view.get(Kind::Page, page.into(), |bytes| Ok(bytes.to_vec()))?;
+        let bytes = bytes.ok_or_else(|| format::damaged("a page of receipts"))?;
+        self.view.settle(&Kind::Page.key(&self.view.shard, page.into()))?;
+        receipts_in(&last_read.insert((page, bytes)).1)
+    }
+
+    fn last_page(&self) -> Option<u32> {
+        self.segments.last().map(|last| last.last_page)
     }
 
     fn index_receipt(&mut self, fingerprint: u64, receipt: &[u8], page: u32) {
@@ -199,7 +217,7 @@ impl ShardLedger {
 
     fn add_receipts(&mut self, receipts: &[Receipt], batch: &mut sled::Batch) {
         for (index, receipt) in receipts.iter().enumerate() {
-            let next_page = self.segments.last().map_or(0, |last| last.last_page + 1);
+            let next_page = self.last_page().map_or(0, |last| last + 1);
             match self.segments.last_mut().filter(|last| last.segment == receipt.segment) {
                 Some(_) if self.tail.len() < PAGE_BYTES => {}
                 Some(last) => {
@@ -223,7 +241,7 @@ impl ShardLedger {
             self.index_receipt(receipt.fingerprint, &receipt.bytes, page);
             let page_goes_on = receipts.get(index + 1).is_some_and(|next| next.segment == receipt.segment);
             if !page_goes_on || self.tail.len() >= PAGE_BYTES {
-                batch.insert(Kind::Page.key(&self.view.shard, page.into()), seal(&self.tail));
+                batch.insert(Kind::Page.key(&self.view.shard, page.into()), seal_packed(&self.tail));
             }
         }
     }
@@ -235,6 +253,8 @@ impl ShardLedger {
             batch.remove(Kind::Page.key(&self.view.shard, page.into()));
         }
         self.segments.drain(..count);
+        // Pages count from 0 again once all are forgotten.
+        *self.last_read.get_mut() = None;
         self.index.retain(|entry| entry.1 > last_page);
         self.latest.retain(|_, page| *page > last_page);
     }

@@ -10,6 +10,7 @@ use crate::{
 };
 
 const FIXTURE: &str = include_str!("../../tests/fixtures/formats/ledger-1.txt");
+const PACKED_FIXTURE: &str = include_str!("../../tests/fixtures/formats/ledger-2.txt");
 
 fn shard() -> ShardId {
     ShardId::new("outbox.event.Order", 3)
@@ -70,19 +71,35 @@ fn with_sample() -> (tempfile::TempDir, Ledger) {
     (dir, ledger)
 }
 
+fn from_fixture(fixture: &str) -> (tempfile::TempDir, Ledger) {
+    let (dir, ledger) = fresh();
+    for (key, value) in fixture.lines().filter_map(|line| line.split_once(' ')) {
+        ledger.view(&shard()).db.insert(hex::decode(key).unwrap(), hex::decode(value).unwrap()).unwrap();
+    }
+    (dir, ledger)
+}
+
+#[test]
+fn packed_pages_open_whole_and_plain_ones_go_on_as_packed() {
+    let begin = |number| Entry::Begin(Box::new(receipt(number)));
+    for (fixture, known) in [(FIXTURE, 0..1), (PACKED_FIXTURE, 0..200)] {
+        let (_dir, ledger) = from_fixture(fixture);
+        let mut paged = ShardLedger::open(ledger.view(&shard())).unwrap();
+        let mut state = paged.replay().unwrap().state;
+        save(&mut paged, &mut state, (1_000..1_500).map(begin));
+        let paged = ShardLedger::open(ledger.view(&shard())).unwrap();
+        for event in known.chain(1_000..1_500).map(receipt) {
+            assert_eq!(paged.receipts(event.fingerprint()).unwrap(), [event]);
+        }
+        let pages = ledger.view(&shard()).db.scan_prefix("r").values();
+        assert!(pages.map(|page| page.unwrap()[0]).all(|version| version == 2));
+    }
+}
+
 #[test]
 fn the_bytes_of_format_1_open_whole() {
-    let bytes = |hex: &str| {
-        (0..hex.len())
-            .step_by(2)
-            .map(|at| u8::from_str_radix(&hex[at..at + 2], 16).unwrap())
-            .collect::<Vec<_>>()
-    };
-    let (_dir, ledger) = fresh();
+    let (_dir, ledger) = from_fixture(FIXTURE);
     let view = ledger.view(&shard());
-    for (key, value) in FIXTURE.lines().filter_map(|line| line.split_once(' ')) {
-        view.db.insert(bytes(key), bytes(value)).unwrap();
-    }
     let (opened, [finished, open @ ..]) = (ShardLedger::open(view).unwrap(), sample_events());
     let replay = opened.replay().unwrap();
     assert_eq!(ledger.shards().unwrap(), [shard()]);

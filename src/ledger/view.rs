@@ -9,6 +9,9 @@ use super::{
 };
 use crate::model::{Definitions, EventState, Facts, Fault, ShardId};
 
+/// A node has eight values or more.
+const SETTLING_READS: usize = 7;
+
 #[derive(Clone)]
 pub struct View {
     pub(super) db: sled::Db,
@@ -65,7 +68,7 @@ impl View {
         for found in
             self.db.range(Kind::Open.key(&self.shard, first)..Kind::Open.key(&self.shard, u64::MAX)).values()
         {
-            let parked: EventState = format::decode(format::unseal(&found.map_err(fault)?)?)?;
+            let parked: EventState = format::decode(&format::unseal(&found.map_err(fault)?)?)?;
             while let Some(earlier) = pinned.next_if(|it| it.number <= parked.number) {
                 // An event parked between the two scans is in both, and the later reading is the newer.
                 if earlier.number < parked.number && !each(earlier)? {
@@ -111,7 +114,8 @@ impl View {
             if into.len() >= enough {
                 return number_of(&key).map(Some);
             }
-            for (_, event) in format::page_receipts(format::unseal(&page)?) {
+            self.settle(&key)?;
+            for (_, event) in format::page_receipts(&format::unseal(&page)?) {
                 into.push(format::decode(event)?);
             }
         }
@@ -126,9 +130,11 @@ impl View {
 
     /// Until `goes_on` says no.
     pub fn each_receipt_from_newest(&self, mut goes_on: impl FnMut(EventState) -> bool) -> Result<(), Fault> {
-        for page in self.db.scan_prefix(Kind::Page.prefix(&self.shard)).values().rev() {
-            let page = page.map_err(fault)?;
-            let receipts: Vec<_> = format::page_receipts(format::unseal(&page)?).collect();
+        for found in self.db.scan_prefix(Kind::Page.prefix(&self.shard)).rev() {
+            let (key, page) = found.map_err(fault)?;
+            self.settle(&key)?;
+            let page = format::unseal(&page)?;
+            let receipts: Vec<_> = format::page_receipts(&page).collect();
             for (_, event) in receipts.into_iter().rev() {
                 if !goes_on(format::decode(event)?) {
                     return Ok(());
@@ -149,7 +155,7 @@ impl View {
         read: impl FnOnce(&[u8]) -> Result<T, Fault>,
     ) -> Result<Option<T>, Fault> {
         let value = self.db.get(kind.key(&self.shard, number)).map_err(fault)?;
-        value.map(|value| read(format::unseal(&value)?)).transpose()
+        value.map(|value| read(&format::unseal(&value)?)).transpose()
     }
 
     pub(super) fn scan(
@@ -159,9 +165,16 @@ impl View {
     ) -> Result<(), Fault> {
         for found in self.db.scan_prefix(kind.prefix(&self.shard)) {
             let (key, value) = found.map_err(fault)?;
-            each(number_of(&key)?, format::unseal(&value)?)?;
+            self.settle(&key)?;
+            each(number_of(&key)?, &format::unseal(&value)?)?;
         }
         Ok(())
+    }
+
+    /// sled counts a node against its cache only after 64 accesses to that 256th of the cache. Nodes that are
+    /// used once would pile up by the thousand before any was evicted, so this makes up the accesses.
+    pub(super) fn settle(&self, key: &[u8]) -> Result<(), Fault> {
+        (0..SETTLING_READS).try_for_each(|_| self.db.get(key).map(drop)).map_err(fault)
     }
 }
 
