@@ -28,6 +28,7 @@ use self::{load::Load, watch::Watch};
 use crate::support::{checkers::Time, *};
 
 const PARTITIONS: i32 = 6;
+const RECEIPTS_THAT_SHOW_FLOW: u64 = 200;
 
 #[derive(Clone)]
 pub struct Plan {
@@ -128,7 +129,7 @@ impl Rig {
     fn wait_for_flow_among(&mut self, owners: &[usize]) {
         let mut addresses: Vec<_> = owners.iter().map(|it| self.instances[*it].url()).collect();
         addresses.sort();
-        let mut first: Option<Vec<u64>> = None;
+        let mut first: Option<Vec<(u64, u64)>> = None;
         wait_until("effects to flow on every shard", || {
             owners.iter().for_each(|owner| self.instances[*owner].assert_running());
             let shards: Vec<Value> = owners.iter().flat_map(|it| self.own_shards(*it)).collect();
@@ -140,8 +141,13 @@ impl Rig {
                 first = None;
                 return false;
             }
-            let now: Vec<u64> = shards.iter().map(|shard| count(shard, "/position")).collect();
-            first.get_or_insert_with(|| now.clone()).iter().zip(&now).all(|(first, now)| first < now)
+            let now =
+                Vec::from_iter(shards.iter().map(|it| (count(it, "/position"), count(it, "/receipts"))));
+            // Under a backlog keys take turns, so one key's queue can pin the position while the others flow.
+            let moved = |((position, receipts), now): (&(u64, u64), &(u64, u64))| {
+                now.0 > *position || now.1 >= receipts + RECEIPTS_THAT_SHOW_FLOW
+            };
+            first.get_or_insert_with(|| now.clone()).iter().zip(&now).all(moved)
         });
     }
 
