@@ -109,34 +109,38 @@ impl Cluster {
         }
     }
 
+    /// A client that sat idle through an outage may never answer, though the broker is back. These requests
+    /// only read, so a new client is asked before the caller hears of it.
     fn ask(
         &self,
         doing: &str,
         kind: rd_kafka_admin_op_t,
-        send: impl FnOnce(*mut rd_kafka_t, *const rd_kafka_AdminOptions_t, *mut rd_kafka_queue_t),
+        mut send: impl FnMut(*mut rd_kafka_t, *const rd_kafka_AdminOptions_t, *mut rd_kafka_queue_t),
     ) -> Result<Answer, Fault> {
-        let admin = self.admin.read().clone();
-        let client = admin.handle();
-        // SAFETY: `admin` outlives the call. The request copies the options, and holds the queue itself.
-        unsafe {
-            let (options, queue) = (rd_kafka_AdminOptions_new(client, kind), rd_kafka_queue_new(client));
-            let mut why = [0; 256];
-            rd_kafka_AdminOptions_set_request_timeout(options, NEVER_MS, why.as_mut_ptr(), why.len());
-            rd_kafka_AdminOptions_set_include_authorized_operations(options, 1);
-            send(client, options, queue);
-            let event = rd_kafka_queue_poll(queue, TIMEOUT.as_millis() as i32 / 2);
-            rd_kafka_AdminOptions_destroy(options);
-            rd_kafka_queue_destroy(queue);
-            if event.is_null() {
-                self.replace_admin(admin)?;
-                return Err(Fault::outage(doing, "no answer"));
+        for patience in [TIMEOUT / 4, TIMEOUT / 2] {
+            let admin = self.admin.read().clone();
+            let client = admin.handle();
+            // SAFETY: `admin` outlives the call. The request copies the options, and holds the queue itself.
+            unsafe {
+                let (options, queue) = (rd_kafka_AdminOptions_new(client, kind), rd_kafka_queue_new(client));
+                let mut why = [0; 256];
+                rd_kafka_AdminOptions_set_request_timeout(options, NEVER_MS, why.as_mut_ptr(), why.len());
+                rd_kafka_AdminOptions_set_include_authorized_operations(options, 1);
+                send(client, options, queue);
+                let event = rd_kafka_queue_poll(queue, patience.as_millis() as i32);
+                rd_kafka_AdminOptions_destroy(options);
+                rd_kafka_queue_destroy(queue);
+                if !event.is_null() {
+                    let answer = Answer { event, _client: admin };
+                    return match rd_kafka_event_error(event).into() {
+                        RDKafkaErrorCode::NoError => Ok(answer),
+                        error => Err(Fault::outage(doing, error)),
+                    };
+                }
             }
-            let answer = Answer { event, _client: admin };
-            match rd_kafka_event_error(event).into() {
-                RDKafkaErrorCode::NoError => Ok(answer),
-                error => Err(Fault::outage(doing, error)),
-            }
+            self.replace_admin(admin)?;
         }
+        Err(Fault::outage(doing, "no answer"))
     }
 }
 

@@ -109,6 +109,27 @@ fn a_peer_that_cannot_answer_is_named_and_the_rest_still_answer() {
 }
 
 #[test]
+#[ignore = "slow: tests/run full"]
+fn the_first_question_after_a_dead_connection_finds_the_peers() {
+    let cluster = PrivateCluster::start(1);
+    let link = Link::start(cluster.setting("link_front"), cluster.setting("link_back"));
+    let scene = Scene::on(&cluster, "dead_connection", 4, Receiver::start(Mode::Keyless));
+    // The group must go on counting both as members throughout.
+    let instances = [cluster.setting("link_front"), cluster.setting("brokers")].map(|brokers| {
+        scene.start(
+            json!({ "kafka": { "brokers": brokers, "properties": { "session.timeout.ms": 280_000 } } }),
+        )
+    });
+    wait_until("two shards each", || instances.iter().all(|it| running_shards(&scene, it) == 2));
+    assert_eq!(instances[0].status()["unreachable"], json!([]));
+
+    link.forget_connections();
+    let status = instances[0].status();
+    assert_eq!(status["unreachable"], json!([]));
+    assert_eq!(status["shards"].as_array().unwrap().len(), 4);
+}
+
+#[test]
 fn a_paused_target_or_a_stopped_shard_never_fails_liveness() {
     let scene = Scene::on(Stack::shared(), "liveness", 1, Receiver::refusing(Mode::Keyless));
     scene.produce(events(0..20, 20));

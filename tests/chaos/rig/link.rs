@@ -3,7 +3,10 @@
 use std::{
     io::{Read, Write},
     net::{Shutdown, TcpListener, TcpStream},
-    sync::Arc,
+    sync::{
+        Arc,
+        atomic::{AtomicUsize, Ordering::Relaxed},
+    },
     thread::{self, JoinHandle},
     time::Duration,
 };
@@ -25,6 +28,8 @@ struct Shared {
     broken: Mutex<Option<Break>>,
     changed: Condvar,
     ended: Mutex<bool>,
+    /// Only connections made in the current era are carried.
+    era: AtomicUsize,
 }
 
 pub struct Link {
@@ -42,8 +47,8 @@ impl Link {
                 let Ok(broker) = TcpStream::connect(&back) else { continue };
                 let (client, broker) = (Arc::new(client), Arc::new(broker));
                 for (from, to) in [(client.clone(), broker.clone()), (broker, client)] {
-                    let link = link.clone();
-                    thread::spawn(move || link.carry(&from, &to));
+                    let (link, era) = (link.clone(), link.era.load(Relaxed));
+                    thread::spawn(move || link.carry(&from, &to, era));
                 }
             }
         });
@@ -54,13 +59,21 @@ impl Link {
         *self.shared.broken.lock() = broken;
         self.shared.changed.notify_all();
     }
+
+    /// As a firewall does: bytes on the open connections vanish, and new connections work.
+    pub fn forget_connections(&self) {
+        self.shared.era.fetch_add(1, Relaxed);
+    }
 }
 
 impl Shared {
-    fn carry(&self, mut from: &TcpStream, mut to: &TcpStream) {
+    fn carry(&self, mut from: &TcpStream, mut to: &TcpStream, era: usize) {
         let _ = to.set_nodelay(true);
         let mut buffer = vec![0; 64 << 10];
         while let Ok(length @ 1..) = from.read(&mut buffer) {
+            if era != self.era.load(Relaxed) {
+                continue;
+            }
             if !self.lets_pass() || to.write_all(&buffer[..length]).is_err() {
                 break;
             }
