@@ -133,7 +133,13 @@ impl<S: Store> Engine<S> {
             hold.is_some_and(|it| it.detail.as_deref() != Some(OperationState::Awaiting.name()));
         match operation.doubt {
             Some(_) => Next::state(OperationState::Uncertain),
-            None if operation.may_have_happened() && !was_sendable => self.after_acceptance(operation),
+            None if operation.may_have_happened() && !was_sendable => {
+                match self.after_acceptance(operation) {
+                    // Its `confirm` has left the config. A release says nothing of the effect, so it is overdue.
+                    Next { state: OperationState::Succeeded, .. } => Next::state(OperationState::Awaiting),
+                    next => next,
+                }
+            }
             None => Next::state(OperationState::Pending),
         }
     }

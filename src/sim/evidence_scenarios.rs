@@ -33,6 +33,7 @@ enum Move {
     Webhook(bool),
     /// With the risk accepted or not.
     Retry(bool),
+    Decide(Verb),
     Times(usize, &'static [Move]),
 }
 
@@ -57,6 +58,10 @@ const STORIES: &[(&str, &[Move], End)] = &[
      (Pending, false, false)),
     ("a webhook for an owner whose config has no `confirm`",
      &[Deploy(&[CONFIRM]), Send, Answer(200), Deploy(&[]), Webhook(true)], (Succeeded, false, false)),
+    ("a release goes on waiting for the webhook",
+     &[Deploy(&[CONFIRM]), Send, Answer(200), Decide(Verb::Hold), Seconds(3600), Decide(Verb::Release)], (Awaiting, false, false)),
+    ("a release is no confirmation, even once `confirm` has gone",
+     &[Deploy(&[CONFIRM]), Send, Answer(200), Decide(Verb::Hold), Deploy(&[]), Decide(Verb::Release)], (Held, false, false)),
     ("a failure of two attempts under one key",
      &[Deploy(&[CONFIRM, KEYED]), Send, Answer(503), Seconds(20), Send, Answer(200), Webhook(false)], (Held, false, false)),
     ("a failure of one of two attempts made before there was a key",
@@ -125,6 +130,10 @@ impl Stage {
                 let (key, details) = (self.operation().key, Default::default());
                 let (workflow, step, webhook) = ("w".into(), "call".into(), "hooks".into());
                 self.bench.engine.confirm(&Report { key, workflow, step, webhook, succeeded, details });
+            }
+            Decide(verb) => {
+                let wish = Resolution::new(self.operation().key, verb, "a", "b");
+                self.bench.engine.resolve(&wish).unwrap().unwrap().unwrap();
             }
             Retry(accept_risk) => {
                 let retry = Resolution {
