@@ -113,6 +113,24 @@ tests:
               runbook_url: docs/runbook.md#onceboxshardnotopening
       - { alertname: OnceboxShardNotOpening, eval_time: 22m, exp_alerts: [] }
 
+  - name: one instance is a spare, then the group deals out nothing, then it does again
+    interval: 1m
+    input_series:
+      - { series: 'oncebox_kafka_up{job="oncebox", instance="a"}', values: 1x20 }
+      - { series: 'oncebox_kafka_up{job="oncebox", instance="b"}', values: 1x20 }
+      - { series: 'oncebox_shards{job="oncebox", instance="a", state="running"}', values: 4x7 0x7 4x4 }
+      - { series: 'oncebox_shards{job="oncebox", instance="b", state="running"}', values: 0x20 }
+    alert_rule_test:
+      - { alertname: OnceboxNoShards, eval_time: 11m, exp_alerts: [] }
+      - alertname: OnceboxNoShards
+        eval_time: 14m
+        exp_alerts:
+          - exp_labels: { severity: critical, job: oncebox }
+            exp_annotations:
+              summary: 'Kafka answers, and no instance of oncebox has a shard.'
+              runbook_url: docs/runbook.md#onceboxnoshards
+      - { alertname: OnceboxNoShards, eval_time: 17m, exp_alerts: [] }
+
   - name: Debezium dies and comes back
     interval: 1m
     input_series:

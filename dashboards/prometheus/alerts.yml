@@ -42,6 +42,14 @@ groups:
           summary: '{{ $labels.topic }}-{{ $labels.partition }} reads nothing new: {{ $labels.code }}.'
           runbook_url: '{{ $externalLabels.docs_base }}docs/runbook.md#onceboxshardpaused'
 
+      - alert: OnceboxNoShards
+        expr: max by (job) (oncebox_kafka_up) == 1 unless sum by (job) (oncebox_shards) > 0
+        for: 5m
+        labels: { severity: critical }
+        annotations:
+          summary: 'Kafka answers, and no instance of {{ $labels.job }} has a shard.'
+          runbook_url: '{{ $externalLabels.docs_base }}docs/runbook.md#onceboxnoshards'
+
       - alert: OnceboxShardNotOpening
         expr: sum by (job, instance) (oncebox_shards{state=~"opening|replaying"}) > 0
         for: 15m
