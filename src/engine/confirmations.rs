@@ -86,6 +86,19 @@ impl<S: Store> Engine<S> {
         }
     }
 
+    /// A release says nothing of the effect, so it waits even if `confirm` has left the config: as long as its
+    /// run's own definition says, or else it is overdue at once.
+    pub(super) fn await_again(&self, operation: &Operation) -> Next {
+        let wait_ms = self
+            .catalog
+            .known_route(operation)
+            .and_then(|route| route.awaits_ms().or(route.step.confirm.as_ref().map(|it| it.deadline_ms)));
+        Next {
+            due_ms: wait_ms.map(|wait_ms| self.now.wall_ms.saturating_add_unsigned(wait_ms)),
+            ..Next::state(OperationState::Awaiting)
+        }
+    }
+
     pub(super) fn after_confirmation(&self, operation: &Operation, confirmation: &Confirmation) -> Next {
         if confirmation.succeeded {
             return Next::state(OperationState::Succeeded);

@@ -133,13 +133,7 @@ impl<S: Store> Engine<S> {
             hold.is_some_and(|it| it.detail.as_deref() != Some(OperationState::Awaiting.name()));
         match operation.doubt {
             Some(_) => Next::state(OperationState::Uncertain),
-            None if operation.may_have_happened() && !was_sendable => {
-                match self.after_acceptance(operation) {
-                    // Its `confirm` has left the config. A release says nothing of the effect, so it is overdue.
-                    Next { state: OperationState::Succeeded, .. } => Next::state(OperationState::Awaiting),
-                    next => next,
-                }
-            }
+            None if operation.may_have_happened() && !was_sendable => self.await_again(operation),
             None => Next::state(OperationState::Pending),
         }
     }
