@@ -34,7 +34,9 @@ impl Node {
             let looked = blocking(move || {
                 // With no shard there are no ends to ask for, and silence must not pass for an answer.
                 let lists = turn == 0 || node.shard_count() == 0;
-                if lists { node.find_topics() } else { Ok(()) }.and_then(|()| node.find_ends())
+                if lists { node.find_topics() } else { Ok(()) }
+                    .and_then(|()| node.find_ends())
+                    .and_then(|()| node.mend_a_short_deal())
             })
             .await;
             match (self.kafka_up.swap(looked.is_ok(), Ordering::Relaxed), looked) {
@@ -72,6 +74,12 @@ impl Node {
             shard.end_offset.store(ends.get(&shard.id).copied().unwrap_or(-1), Ordering::Relaxed)
         });
         Ok(())
+    }
+
+    /// Blocks.
+    fn mend_a_short_deal(&self) -> Result<(), Fault> {
+        let partitions: u32 = self.topics.lock().values().sum();
+        self.group().map_or(Ok(()), |group| group.mend_a_short_deal(partitions as usize))
     }
 
     /// Whether every shard here has done all that it can without a person, by what was last heard.

@@ -18,7 +18,7 @@ use rdkafka::{
     error::{KafkaError, KafkaResult, RDKafkaErrorCode},
 };
 
-use super::{Commit, commits::Commits};
+use super::{Commit, commits::Commits, dealing::Dealing};
 use crate::{
     kafka::{Cluster, Kept, Need, Operation, Quiet, acls_missing, shards_of},
     model::{Fault, Problem, ShardId},
@@ -49,6 +49,7 @@ pub struct Group {
     /// Whether it uses the `consumer` protocol of KIP-848, and not the classic one.
     broker_assigns: bool,
     subscription: Mutex<BTreeSet<String>>,
+    dealing: Mutex<Dealing>,
     leaving: AtomicBool,
     left: AtomicBool,
 }
@@ -100,6 +101,7 @@ impl Group {
             client_id,
             broker_assigns,
             subscription: Mutex::default(),
+            dealing: Mutex::new(Dealing::new(Instant::now())),
             leaving: false.into(),
             left: false.into(),
         });
@@ -113,7 +115,10 @@ impl Group {
 
     /// Patterns are resolved by the caller, so that one regex dialect decides what is a source.
     pub fn subscribe(&self, topics: BTreeSet<String>) -> Result<(), Fault> {
-        let mut subscription = self.subscription.lock();
+        self.change(&mut self.subscription.lock(), topics)
+    }
+
+    fn change(&self, subscription: &mut BTreeSet<String>, topics: BTreeSet<String>) -> Result<(), Fault> {
         if *subscription != topics && !self.leaving.load(Ordering::SeqCst) {
             self.consumer.context().has_joined.store(false, Ordering::SeqCst);
             match topics.iter().map(String::as_str).collect::<Vec<_>>() {
@@ -125,6 +130,34 @@ impl Group {
             *subscription = topics;
         }
         Ok(())
+    }
+
+    /// Joins again if the group has settled with some of the subscription's `partitions` dealt to nobody. Blocks.
+    pub fn mend_a_short_deal(&self, partitions: usize) -> Result<(), Fault> {
+        if self.broker_assigns || !self.dealing.lock().begin_look(Instant::now()) {
+            return Ok(());
+        }
+        let dealt = Some(self.partitions_held()).filter(|own| *own >= partitions).or_else(|| {
+            let view = self.cluster.describe_group(&self.cluster.clients.group).ok()?;
+            view.is_stable.then(|| view.members.iter().map(|(_, held)| held).sum())
+        });
+        if !self.dealing.lock().calls_for_joining_again(dealt, partitions) {
+            return Ok(());
+        }
+        tracing::warn!(
+            "the consumer group has dealt {} of {partitions} partitions, so this instance joins it again. \
+             Nothing is lost: records wait in Kafka.",
+            dealt.unwrap_or(0)
+        );
+        // Under one lock, since an empty subscription would pass for having nothing to do.
+        let mut subscription = self.subscription.lock();
+        let topics = subscription.clone();
+        self.change(&mut subscription, BTreeSet::new())?;
+        self.change(&mut subscription, topics)
+    }
+
+    fn partitions_held(&self) -> usize {
+        self.consumer.assignment().map_or(0, |list| list.count())
     }
 
     pub fn has_joined(&self) -> bool {
@@ -216,7 +249,7 @@ impl Group {
 
     /// Under KIP-848 the client says nothing of an assignment that is empty or unchanged.
     fn has_its_assignment(&self) -> bool {
-        let own = (self.client_id.clone(), self.consumer.assignment().map_or(0, |list| list.count()));
+        let own = (self.client_id.clone(), self.partitions_held());
         let view = self.cluster.describe_group(&self.cluster.clients.group);
         view.is_ok_and(|view| view.is_stable && view.members.contains(&own))
     }

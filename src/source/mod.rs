@@ -4,6 +4,7 @@
 //! back-pressure can cost it its place in the group, and the fetcher starts wherever a journal says.
 
 mod commits;
+mod dealing;
 mod fetcher;
 mod file;
 mod group;

@@ -130,6 +130,27 @@ fn the_first_question_after_a_dead_connection_finds_the_peers() {
 }
 
 #[test]
+#[ignore = "slow: tests/run full"]
+fn partitions_that_the_leader_dealt_to_nobody_are_dealt_again() {
+    let cluster = PrivateCluster::start(1);
+    let link = Link::start(cluster.setting("link_front"), cluster.setting("link_back"));
+    for (label, properties) in
+        [("undealt", json!({})), ("undealt_static", json!({ "group.instance.id": "a" }))]
+    {
+        let scene = Scene::on(&cluster, label, 4, Receiver::start(Mode::Keyless));
+        scene.produce(events(0..40, 20));
+        link.hide_from_the_next_deal(&scene.topic);
+        let instance = scene.start(
+            json!({ "kafka": { "brokers": cluster.setting("link_front"), "properties": properties } }),
+        );
+        scene.wait_for_effects(40);
+        scene.assert_once_in_order(0..40);
+        assert!(!link.has_yet_to_hide());
+        assert_eq!(instance.log().matches("has dealt 0 of 4 partitions").count(), 1);
+    }
+}
+
+#[test]
 fn a_paused_target_or_a_stopped_shard_never_fails_liveness() {
     let scene = Scene::on(Stack::shared(), "liveness", 1, Receiver::refusing(Mode::Keyless));
     scene.produce(events(0..20, 20));

@@ -23,6 +23,10 @@ pub enum Break {
     Slow,
 }
 
+/// Kafka's numbers for two kinds of request.
+const METADATA: [u8; 2] = [0, 3];
+const JOIN_GROUP: [u8; 2] = [0, 11];
+
 #[derive(Default)]
 struct Shared {
     broken: Mutex<Option<Break>>,
@@ -30,6 +34,7 @@ struct Shared {
     ended: Mutex<bool>,
     /// Only connections made in the current era are carried.
     era: AtomicUsize,
+    to_hide: Mutex<Option<String>>,
 }
 
 pub struct Link {
@@ -64,15 +69,28 @@ impl Link {
     pub fn forget_connections(&self) {
         self.shared.era.fetch_add(1, Relaxed);
     }
+
+    /// The group's leader hears nothing of this topic, once, when it is about to deal the partitions.
+    pub fn hide_from_the_next_deal(&self, topic: &str) {
+        *self.shared.to_hide.lock() = Some(topic.to_owned());
+    }
+
+    pub fn has_yet_to_hide(&self) -> bool {
+        self.shared.to_hide.lock().is_some()
+    }
 }
 
 impl Shared {
     fn carry(&self, mut from: &TcpStream, mut to: &TcpStream, era: usize) {
         let _ = to.set_nodelay(true);
-        let mut buffer = vec![0; 64 << 10];
+        let (mut buffer, mut last_kind) = (vec![0; 64 << 10], [0; 2]);
         while let Ok(length @ 1..) = from.read(&mut buffer) {
             if era != self.era.load(Relaxed) {
                 continue;
+            }
+            let kind = [buffer[4], buffer[5]];
+            if (std::mem::replace(&mut last_kind, kind), kind) == (JOIN_GROUP, METADATA) {
+                self.misspell_topic(&mut buffer[..length]);
             }
             if !self.lets_pass() || to.write_all(&buffer[..length]).is_err() {
                 break;
@@ -80,6 +98,14 @@ impl Shared {
         }
         self.lets_pass();
         let _ = to.shutdown(Shutdown::Both);
+    }
+
+    fn misspell_topic(&self, request: &mut [u8]) {
+        let mut to_hide = self.to_hide.lock();
+        let place_of = |topic: &String| request.windows(topic.len()).position(|it| it == topic.as_bytes());
+        if let Some(place) = to_hide.as_ref().and_then(place_of) {
+            (request[place], *to_hide) = (b'X', None);
+        }
     }
 
     fn lets_pass(&self) -> bool {
