@@ -190,7 +190,8 @@ impl<S: Store> Engine<S> {
             Decoded::Event(event) if is_same(&event) => Ok(event),
             Decoded::Invalid(invalid) if is_about_schema(&invalid.problem) => Err(invalid.problem),
             _ => {
-                let why = "its record now reads as another event than it did. Put the `decode` settings back, then retry.";
+                let why = "its record no longer reads as the event that it was. Put the `decode` and `limits` \
+                           settings back, then retry.";
                 Err(Problem::new("RECORD_CHANGED", why))
             }
         })

@@ -108,6 +108,10 @@ impl<S: Store> Engine<S> {
                 }
             }
         }
+        // As when a person paused it meanwhile. Others may be waiting for its place.
+        if !self.is_due(*slot) {
+            self.drop_check(*slot);
+        }
         self.review(slot.event);
     }
 

@@ -95,7 +95,11 @@ impl World {
         let has_succeeded = |part: &usize| self.dossiers[steps[part - SAGA]].state == Some(Succeeded);
         let done: Vec<usize> = (SAGA..LAST).rev().filter(has_succeeded).collect();
         let undos: Vec<OperationId> = done.iter().map(|part| self.operation_of(row, part + STEPS)).collect();
-        undos.iter().for_each(|undo| self.set_state(*undo, Pending));
+        for undo in &undos {
+            self.set_state(*undo, Pending);
+            // A later copy of the row, held as a case, has moved the row's place but not the run's.
+            self.history.operations[*undo].turn = self.history.operations[operation].turn;
+        }
         self.coverage.note_if(undos.len() == 3, Seen::ThreeToUndo);
         undos
     }
