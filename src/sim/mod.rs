@@ -128,18 +128,6 @@ fn every_guarantee_holds_and_every_fault_occurs() {
 }
 
 #[test]
-fn seeds_that_reach_a_rare_case_pass() {
-    let cases = [
-        (552_677, "an undo is held after a later copy of its row became a conflict"),
-        (821_441, "a pause begins while a precondition is being asked"),
-        (981_887, "a precondition's yes arrives during a pause"),
-    ];
-    for (seed, case) in cases {
-        assert_eq!(report(seed, &simulate(seed, false)), None, "{case}");
-    }
-}
-
-#[test]
 #[ignore = "a million seeds take minutes even in a release build"]
 fn soak() {
     let first = number_from_environment("ONCEBOX_FIRST_SEED").unwrap_or(0);

@@ -6,7 +6,7 @@ use Move::*;
 use super::{bench::*, receiver::answer, world::START_MS};
 use crate::{
     engine::{Backfill, Resolution, Returned, Submitted, Verb, sabotage},
-    model::{Course, LostStretch, Record, Verdict},
+    model::{Act, Course, LostStretch, Pause, PauseScope, Record, Verdict},
 };
 
 const ONE: &str = "w: { steps: [@a}] }";
@@ -273,4 +273,35 @@ fn an_undo_that_a_lost_stretch_may_have_sent_is_not_sent_blind() {
         Sent(&[("/b x", 422)]), Decide("1", Verb::Compensate), Sent(&[]), Holds(&["1 UNCERTAIN"]),
     ];
     assert_eq!(play(Course { lost: Some(lost), ..kafka() }, &moves), Ok(()));
+}
+
+#[test]
+fn a_step_paused_while_it_is_checked_keeps_no_other_waiting() {
+    let workflow = |kind: &str| {
+        format!(
+            "{kind}: {{ match: {{ type: {kind} }}, steps: [{{ name: a, target: t, request: {{ path: /{kind} }}, \
+             precondition: {{ path: /may-{kind}, require: response.status == 200, otherwise: hold }} }}] }}"
+        )
+    };
+    let mut stage = Stage { bench: Bench::new(kafka(), ""), source: Vec::new() };
+    stage.bench.config = parse(&format!(
+        "{{ name: bench, workflows: {{ {}, {} }}, targets: {{ t: {{ type: http, url: 'http://t.invalid', concurrency: 1 }} }} }}",
+        workflow("paid"),
+        workflow("shipped")
+    ));
+    stage.bench.restart();
+    assert!(stage.bench.deliver("1", "paid", None) && stage.bench.deliver("2", "shipped", None));
+    stage.bench.engine.prepare().unwrap();
+    stage.bench.engine.claim(0, 1).unwrap();
+    let question = stage.bench.write().pop().unwrap();
+    assert_eq!(question.request.path, "/may-paid");
+
+    let act = Act { what: "pause".into(), actor: "person".into(), reason: String::new(), at_ms: START_MS };
+    stage.bench.engine.pause(Pause { scope: PauseScope::Workflow, name: "paid".into(), act: act.clone() });
+    let yes = Some(answer(Verdict::Done, 200, ""));
+    stage.bench.engine.returned(Returned { reply: yes, ..Returned::unsent(question) });
+    assert_eq!(stage.play(Sent(&[("/may-shipped ", 200), ("/shipped ", 200)])), Ok(()));
+
+    stage.bench.engine.end_pauses(|_| true, &act);
+    assert_eq!(stage.play(Sent(&[("/may-paid ", 200), ("/paid ", 200)])), Ok(()));
 }
