@@ -46,6 +46,12 @@ fn a_full_disk() {
 }
 
 #[test]
+#[ignore = "slow: tests/run full"]
+fn an_overloaded_target_a_refused_tenant_and_a_busy_key() {
+    survives(Plan { events_per_second: 250, ..instances(2) }, [Overload, RefusedTenant, BusyKey, Kill]);
+}
+
+#[test]
 fn sigkill_with_a_local_journal() {
     survives(local_journal(), [Kill, KillTwice]);
 }

@@ -42,7 +42,7 @@ impl Rig {
         let (mut history, mut held) = self.come_to_rest(&source);
         held.retain(|row| row.state == "held");
         let mut violations = keyed_holds(&history, &parts);
-        demand_doubt_of_rejections(&mut history, &parts);
+        demand_doubt(&mut history);
         violations
             .extend(checkers::check(&history, checkers::SAFETY.into_iter().chain([checkers::PROGRESS])));
         violations.extend(self.saga_violations(false));
@@ -51,7 +51,7 @@ impl Rig {
         let retries = self.resolve(&held, &history);
         drop(history);
         let (mut history, rows) = self.come_to_rest(&source);
-        demand_doubt_of_rejections(&mut history, &parts);
+        demand_doubt(&mut history);
         history.retries = retries;
         let all = checkers::SAFETY.into_iter().chain([checkers::EACH_EFFECT_ONCE]);
         let mut violations_after_resolving = checkers::check(&history, all);
@@ -206,10 +206,8 @@ fn keyed_holds(history: &History, parts: &[Part]) -> Vec<Violation> {
     needless.collect()
 }
 
-/// A saga's rejection fails its step, and is held only in doubt. So that hold too must trace to a fault.
-fn demand_doubt_of_rejections(history: &mut History, parts: &[Part]) {
-    let rejected = history.holds.iter_mut().filter(|hold| hold.reason == Reason::Rejected);
-    rejected
-        .filter(|hold| parts[hold.operation].is_rejected())
-        .for_each(|hold| hold.reason = Reason::Uncertain);
+/// A saga's rejection fails its step and a refusal passes, so nothing here may be held but in doubt. Every hold
+/// must trace to a fault, or to a 503.
+fn demand_doubt(history: &mut History) {
+    history.holds.iter_mut().for_each(|hold| hold.reason = Reason::Uncertain);
 }
