@@ -24,6 +24,7 @@ const COSTLY_REST_MAX_MS: u64 = 30 * 60_000;
 const PASSED: (u64, u64) = (1_000, 4);
 /// The cuts before this one have halved the limit.
 const FUTILE_CUT: u32 = 7;
+const CUTS_PER_LONE_FAILURE: u32 = 2;
 const TOLERATE_MS: u64 = 30_000;
 /// Failures that may come beyond their tolerated share, by chance.
 const TOLERATED_BURST: f64 = 6.0;
@@ -45,7 +46,7 @@ impl Strain {
         match self {
             Self::Slow => 1.0,
             Self::Failure => 0.67,
-            Self::Costly => 0.03,
+            Self::Costly => 0.25,
         }
     }
 }
@@ -236,6 +237,8 @@ impl Concurrency {
         if run.cuts == 0 {
             (run.began_ms, run.first_level) = (now_ms, level);
         }
+        // A call that fails though it is alone says more.
+        let cuts = if self.limit == 1 { cuts.max(CUTS_PER_LONE_FAILURE) } else { cuts };
         (run.cuts, run.strains) = (run.cuts + cuts, run.strains + 1);
         let share = run.strains as f64 / (run.strains + run.successes) as f64;
         if run.cuts >= FUTILE_CUT && share <= strain.bearable_share() {

@@ -90,7 +90,7 @@ fn a_target_that_queues_is_eased_before_its_calls_time_out() {
 #[test]
 fn failures_that_have_nothing_to_do_with_load_leave_most_of_the_rate() {
     let steady = run(&Site::new(KEYED), &backlog(8_000), LONG_MS, 0, |_| (200, 200)).per_second();
-    for (settings, in_a_thousand) in [("", 2), ("", 10), (KEYED, 10), (KEYED, 100), (KEYED, 300)] {
+    for (settings, in_a_thousand) in [("", 2), ("", 100), (KEYED, 10), (KEYED, 100), (KEYED, 300)] {
         let mut random = Rng::with_seed(1);
         let outcome = run(&Site::new(settings), &backlog(30_000), 25_000, 0, |_| {
             (if random.u32(..1000) < in_a_thousand { 503 } else { 200 }, 200)
@@ -168,4 +168,19 @@ fn one_call_that_times_out_in_light_traffic_delays_no_other() {
         rows.iter().zip(&outcome.done_ms).filter_map(|(row, done_ms)| Some((*done_ms)? - row.produced_ms));
     assert_eq!(outcome.held, 1);
     assert!(waits.skip(200).max() < Some(100));
+}
+
+#[test]
+fn a_target_that_loses_one_call_in_ten_is_not_left_with_one_at_a_time() {
+    for seed in 0..3 {
+        let mut random = Rng::with_seed(seed);
+        let outcome =
+            run(&Site::new("timeout: 2s,"), &backlog(4_000), 60_000, seed, |_| match random.u8(..20) {
+                0 => (504, 2_000),
+                1 => (502, 1),
+                _ => (200, 1),
+            });
+        println!("seed {seed}: {} ms, {} pauses", outcome.ended_ms, outcome.pauses);
+        assert_eq!(outcome.done() + outcome.held, 4_000, "seed {seed}");
+    }
 }
