@@ -36,6 +36,15 @@ impl Rig {
         self.injected.clear();
     }
 
+    /// Whether one has been in doubt so far.
+    pub fn has_troubled_compensation(&self) -> bool {
+        let seen = self.watch.seen();
+        let stories = seen.journals.iter().flat_map(|journal| journal.stories.values());
+        // Only the place tells a compensation, so the event's number does not matter.
+        let mut courses = stories.flat_map(|story| story.courses(0));
+        courses.any(|(part, course)| part.is_compensation() && course.was_in_doubt())
+    }
+
     pub fn judge(&mut self) -> Findings {
         self.load.stop();
         let (source, parts) = (self.source(), self.sagas.parts(self.events()).collect::<Vec<_>>());
@@ -68,7 +77,7 @@ impl Rig {
         let seen = self.watch.seen();
         let courses = || seen.stories(&source).flat_map(|(number, story)| story.courses(number));
         let troubled = |is_compensation| {
-            let in_doubt = courses().filter(|(_, course)| course.doubted || !course.holds.is_empty());
+            let in_doubt = courses().filter(|(_, course)| course.was_in_doubt());
             let of_sagas = in_doubt.filter(|(part, _)| self.sagas.is_saga(part.number));
             of_sagas.filter(|(part, _)| part.is_compensation() == is_compensation).count() as u64
         };
