@@ -34,6 +34,7 @@ fn two_with_holds(label: &str, changes: Value) -> (Scene, [Instance; 2]) {
     scene.receiver.script(move |call| Behaviour::status(if rejects(call) { 422 } else { 200 }));
     let mut instances = [(); 2].map(|()| {
         let mut instance = scene.instance(json!({ "api": { "token": TOKEN } }));
+        instance.configure(json!({ "workflows": { "deliver": { "pause_after": "never" } } }));
         instance.configure(changes.clone());
         instance.start();
         instance
