@@ -53,10 +53,6 @@ impl Buffer {
         self.events.numbers()
     }
 
-    pub fn count(&self) -> usize {
-        self.events.len()
-    }
-
     pub fn is_empty(&self) -> bool {
         self.events.is_empty()
     }

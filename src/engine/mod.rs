@@ -10,7 +10,6 @@ mod catalog;
 pub mod commands;
 mod coordinator;
 pub mod driver;
-pub mod epochs;
 pub mod explain;
 pub mod intake;
 pub mod limits;
@@ -28,8 +27,7 @@ mod store;
 mod view;
 
 pub use calls::{
-    call::{Call, Known, Returned},
-    late_replies::LateReceipt,
+    call::{Call, Returned},
     policy::reserve_ms,
 };
 pub use commands::{
@@ -52,4 +50,4 @@ pub use now::Now;
 pub use route::Route;
 pub use setup::{Setup, Window};
 pub use state::fold::State;
-pub use store::{Checkpoint, Receipt, Shelf, Store};
+pub use store::{Checkpoint, Receipt, Store};

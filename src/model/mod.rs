@@ -8,7 +8,6 @@ mod body;
 mod call;
 mod case;
 mod code;
-pub mod compression;
 mod decision;
 mod entry;
 mod event;

@@ -15,7 +15,7 @@ pub mod identity;
 pub mod lateness;
 pub mod lookup;
 mod message;
-pub mod outputs;
+mod outputs;
 pub mod precondition;
 pub mod rules;
 pub mod schema;

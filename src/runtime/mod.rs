@@ -21,7 +21,6 @@ mod names;
 mod offline;
 pub mod open;
 mod open_files;
-mod parking_budget;
 mod per_topic;
 pub mod private;
 mod reload;

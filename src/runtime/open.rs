@@ -15,14 +15,14 @@ use crate::{
     config::Config,
     engine,
     engine::{
-        Known, Replay, Setup, State,
+        Replay, Returned, Setup, State,
         log::{
             startup,
             startup::{Mark, Source},
         },
     },
     kafka::{Cleanup, source_compacted},
-    model::{Code, Cursor, Fault, JournalId, Owner, ShardId, ShardMeta},
+    model::{Code, Cursor, EventState, Fault, JournalId, Owner, ShardId, ShardMeta},
 };
 
 pub type Engine = engine::Engine<ShardStore>;
@@ -45,7 +45,7 @@ impl Storage {
         shard: &ShardId,
         store_lock: &mut Option<ShardStore>,
         purpose: Purpose<'_>,
-        known: &mut Known,
+        known: &mut Vec<Returned>,
         progress: Progress<'_>,
     ) -> Result<(Engine, Source), Fault> {
         let mut replay = self.examine(shard, store_lock, progress)?;
@@ -126,7 +126,7 @@ impl Storage {
         state: State,
         cursor: Cursor,
         store: ShardStore,
-        known: Known,
+        known: Vec<Returned>,
     ) -> Engine {
         let environment = |name: &str| std::env::var(name).ok();
         let setup = Setup { config, shard: shard.clone(), environment, seed: random() };
@@ -194,5 +194,5 @@ fn take_over(
     {
         cut(&*journal, needed);
     }
-    journal.fetch_bodies(&mut replay.state.open_bodies())
+    journal.fetch_bodies(&mut replay.state.open_events().flat_map(EventState::bodies))
 }

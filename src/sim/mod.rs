@@ -34,7 +34,6 @@ mod saga_audit;
 mod saga_histories;
 mod scenarios;
 mod source;
-mod traffic;
 mod webhooks;
 mod world;
 

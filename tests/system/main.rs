@@ -26,7 +26,6 @@ mod erase;
 mod event_types;
 mod example;
 mod files;
-mod flow;
 #[cfg(feature = "guard")]
 mod guard;
 #[cfg(feature = "guard")]

@@ -103,10 +103,8 @@ pub static LIMITS: Table = table! {
     json_depth: Count(1, 120) => Is("64");
     /// Where a response body is cut off, at most `1GiB`.
     response: SIZE => Is("1MiB");
-    /// The [parked bytes](../build/flow.md#backlogs) of all an instance's shards together, at most `1024GiB`.
-    parked_total: SIZE => Is("2GiB");
-    /// The same for each shard by itself.
-    parked: SIZE => Absent;
+    /// Parked bytes per shard at which its intake pauses, at most `1024GiB`.
+    parked: SIZE => Is("256MiB");
 };
 
 pub static LOG: Table = table! {
