@@ -109,6 +109,15 @@ impl Deployment {
     }
 
     pub fn start(&mut self, receiver_url: &str, setup: Setup) -> Result<Process> {
+        self.start_with(receiver_url, setup, |_| {})
+    }
+
+    pub fn start_with(
+        &mut self,
+        receiver_url: &str,
+        setup: Setup,
+        edit: impl FnOnce(&mut Value),
+    ) -> Result<Process> {
         self.address = TcpListener::bind("127.0.0.1:0")?.local_addr()?;
         let mut config = json!({
             "name": self.name,
@@ -130,6 +139,7 @@ impl Deployment {
             config["kafka"]["properties"] = json!({ "group.instance.id": self.name });
             config["targets"]["receiver"]["timeout"] = json!("2s");
         }
+        edit(&mut config);
         fs::write(self.dir.path().join("oncebox.yaml"), config.to_string())?;
         let log = fs::File::options().create(true).append(true).open(self.dir.path().join("log"))?;
         let mut command = self.command("run")?;

@@ -22,7 +22,7 @@ use crate::{
     Result, is_left_over,
     steady::wait_until,
     unique_name,
-    workload::{self, Body, Event},
+    workload::{Body, Event},
 };
 
 const TIMEOUT: Duration = Duration::from_secs(60);
@@ -55,6 +55,31 @@ impl Kafka {
         wait_until("the new topic", || Ok(self.topic_names()?.contains(&topic.name)))?;
         wait_until("its leaders", || Ok(self.records_in(&topic.name, partitions).is_ok()))?;
         Ok(topic)
+    }
+
+    /// Empty topics, whose one name is a pattern for them all.
+    pub fn topics(&'static self, count: i32, partitions: i32) -> Result<Topic> {
+        let stem = unique_name();
+        let names = Vec::from_iter((0..count).map(|number| format!("outbox.event.{stem}{number}")));
+        let new = Vec::from_iter(
+            names.iter().map(|name| NewTopic::new(name, partitions, TopicReplication::Fixed(-1))),
+        );
+        for created in self.runtime.block_on(self.admin.create_topics(&new, &AdminOptions::new()))? {
+            created.map_err(|(name, code)| format!("creating {name}: {code}"))?;
+        }
+        let all = Topic {
+            kafka: self,
+            name: format!("^outbox.event.{stem}.*"),
+            partitions: count * partitions,
+            made_us: 0,
+        };
+        wait_until("the new topics", || {
+            Ok(self.topic_names()?.iter().filter(|name| name.contains(&stem)).count() == names.len())
+        })?;
+        wait_until("their leaders", || {
+            Ok(names.iter().all(|name| self.records_in(name, partitions).is_ok()))
+        })?;
+        Ok(all)
     }
 
     /// How many records the topic still holds.
@@ -95,7 +120,7 @@ impl Topic {
             let created_at = Timestamp::from_microsecond(an_hour_earlier_us + number as i64);
             Event { number, created_at: created_at.expect("a time near now"), body }
         });
-        self.send("20", events)
+        self.send("20", if body == Body::Zeros { "zstd" } else { "none" }, events)
     }
 
     /// Sends these events evenly spaced, each dated as it leaves.
@@ -106,22 +131,23 @@ impl Topic {
             sleep(due.saturating_duration_since(Instant::now()));
             Event { number, created_at: Timestamp::now(), body: body(number) }
         });
-        self.send("0", events)
+        self.send("0", "none", events)
     }
 
-    fn send(&self, linger_ms: &str, events: impl Iterator<Item = Event>) -> Result<()> {
+    fn send(&self, linger_ms: &str, compression: &str, events: impl Iterator<Item = Event>) -> Result<()> {
         let producer: ThreadedProducer<Failures> = ClientConfig::new()
             .set("bootstrap.servers", &self.kafka.brokers)
             .set("partitioner", "murmur2_random")
             .set("enable.idempotence", "true")
             .set("socket.nagle.disable", "true")
             .set("linger.ms", linger_ms)
-            // Java's default, and so the size of Debezium's batches.
-            .set("batch.size", "16384")
+            .set("compression.type", compression)
+            // Java's default, and so the size of Debezium's batches. It counts compressed bytes, and this client does not.
+            .set("batch.size", if compression == "none" { "16384" } else { "1000000" })
             .create_with_context(Failures::default())?;
         producer.client().fetch_metadata(Some(&self.name), TIMEOUT)?;
         for event in events {
-            let (key, payload) = (workload::key(event.number), event.payload());
+            let (key, payload) = (event.key(), event.payload());
             let mut record = BaseRecord::to(&self.name).key(&key).payload(&payload).headers(event.headers());
             while let Err((error, unsent)) = producer.send(record) {
                 if error != KafkaError::MessageProduction(QueueFull) {
@@ -141,7 +167,8 @@ impl Topic {
 
 impl Drop for Topic {
     fn drop(&mut self) {
-        self.kafka.delete_topics(|name| name == self.name);
+        let stem = self.name.trim_start_matches('^').trim_end_matches(".*");
+        self.kafka.delete_topics(|name| name.starts_with(stem));
     }
 }
 

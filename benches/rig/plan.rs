@@ -30,10 +30,24 @@ pub enum Trial {
     Rebuild(u64),
     Snapshot,
     Kill(Contender, Contract),
+    /// This many keys get this status.
+    BadKeys(u64, u16),
+    BusyKey(u64),
+    SlowTenant,
+    /// The status beyond the receiver's capacity, and the `concurrency`.
+    Overload(Contract, u16, u32),
+    Mail(u32),
+    /// This many, with this many partitions each.
+    Topics(i32, i32),
+    Parked,
+    Compressed,
 }
 
 /// What Oncebox's other rates are compared with.
 pub const BASELINE: Trial = Backlog(Oncebox, Instant(4));
+
+/// The same for a receiver that serves 20 calls at once.
+pub const TUNED: Trial = Overload(Contract::Neither, 503, 20);
 
 impl Trial {
     pub fn contender(self) -> Contender {
@@ -46,6 +60,7 @@ impl Trial {
     /// The others take too long for what a second figure would add, and run in the first round only.
     pub fn repeats(self) -> bool {
         matches!(self, Backlog(..) | Latency(_) | Grow(_) | Rebuild(1) | Snapshot)
+            || matches!(self, BadKeys(..) | BusyKey(..100_000) | SlowTenant | Overload(..) | Mail(_))
     }
 
     /// Its name in reports and in saved results.
@@ -69,6 +84,17 @@ impl Trial {
             Kill(Oncebox, Contract::Lookup) => "killed, with a lookup",
             Kill(Oncebox, Contract::Neither) => "killed, with neither",
             Kill(..) => "killed",
+            BadKeys(keys, status) => &format!("{keys} keys get {status}"),
+            BusyKey(events) => &format!("behind {events} events of one key"),
+            SlowTenant => "one slow tenant of 500",
+            Overload(Contract::Key, status, concurrency) => {
+                &format!("{status} with a key, concurrency {concurrency}")
+            }
+            Overload(_, status, concurrency) => &format!("{status} with no key, concurrency {concurrency}"),
+            Mail(concurrency) => &format!("mail, concurrency {concurrency}"),
+            Topics(topics, partitions) => &format!("{topics} topics of {partitions} partitions"),
+            Parked => "500,000 parked events",
+            Compressed => "200 KB records of zeros",
         };
         format!("{}, {detail}", self.contender().title())
     }
@@ -114,6 +140,23 @@ pub static SCENARIOS: &[Scenario] = &[
     scenario("rebuild", &[BASELINE, Rebuild(1)]),
     scenario("snapshot", &[BASELINE, Snapshot]),
     scenario("lag", &[BASELINE, DeepLag]),
+    scenario("bad-keys", &[BadKeys(20, 402), BadKeys(300, 401), BadKeys(100, 403), BadKeys(20, 500)]),
+    scenario("busy-key", &[BusyKey(20_000), BusyKey(1_000_000)]),
+    scenario("slow-tenant", &[SlowTenant]),
+    scenario(
+        "overload",
+        &[
+            TUNED,
+            Overload(Contract::Neither, 503, 64),
+            Overload(Contract::Neither, 429, 64),
+            Overload(Contract::Key, 503, 64),
+            Mail(3),
+            Mail(8),
+        ],
+    ),
+    scenario("topics", &[Topics(1, 300), Topics(300, 1)]),
+    scenario("parked", &[Parked]),
+    scenario("compressed", &[Compressed]),
     scenario("idle", &[Idle]),
     scenario("retention", &[Retention]),
     scenario(

@@ -3,7 +3,10 @@
 
 use std::{
     io::Write,
-    sync::Arc,
+    sync::{
+        Arc,
+        atomic::{AtomicU64, Ordering::Relaxed},
+    },
     time::{Duration, Instant},
 };
 
@@ -12,7 +15,7 @@ use parking_lot::Mutex;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::json;
 use tokio::{
-    io::{AsyncReadExt, AsyncWriteExt},
+    io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader},
     net::{TcpSocket, TcpStream},
 };
 
@@ -35,11 +38,25 @@ pub struct Behaviour {
     pub refusal: Option<u16>,
     /// Off wherever nothing is killed, so that a key cannot hide a repeat.
     pub honours_keys: bool,
+    /// The events below this number get this status, after this many milliseconds.
+    pub ailing: Option<(u64, u16, u64)>,
+    /// It serves this many calls at once, and gives the rest this status.
+    pub capacity: Option<(u64, u16)>,
+    /// It speaks SMTP, and `capacity` counts connections.
+    pub is_mail: bool,
 }
 
 impl Behaviour {
-    pub const INSTANT: Self =
-        Self { first_event: 0, steps: 1, delay_ms: 0, refusal: None, honours_keys: false };
+    pub const INSTANT: Self = Self {
+        first_event: 0,
+        steps: 1,
+        delay_ms: 0,
+        refusal: None,
+        honours_keys: false,
+        ailing: None,
+        capacity: None,
+        is_mail: false,
+    };
 }
 
 /// The rig's end, which asks over the process's standard input.
@@ -84,25 +101,30 @@ struct Service {
     behaviour: Behaviour,
     tally: Mutex<Tally>,
     delays_us: Mutex<Vec<u64>>,
+    serving: AtomicU64,
 }
 
 pub fn serve(settings: &str) -> Result<()> {
     let behaviour: Behaviour = serde_json::from_str(settings)?;
     let tally = Mutex::new(Tally::new(behaviour.first_event, behaviour.steps));
-    let service = Arc::new(Service { behaviour, tally, delays_us: Mutex::default() });
+    let service = Arc::new(Service { behaviour, tally, delays_us: Mutex::default(), serving: 0.into() });
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let listener = runtime.block_on(async {
         let socket = TcpSocket::new_v4()?;
         socket.bind(([127, 0, 0, 1], 0).into())?;
         socket.listen(4096)
     })?;
+    let scheme = if behaviour.is_mail { "smtp" } else { "http" };
     let (url, began, serving) =
-        (format!("http://{}", listener.local_addr()?), Instant::now(), service.clone());
+        (format!("{scheme}://{}", listener.local_addr()?), Instant::now(), service.clone());
     std::thread::spawn(move || {
         runtime.block_on(async {
             loop {
                 let (stream, _) = listener.accept().await.expect("a connection");
-                tokio::spawn(serving.clone().converse(stream));
+                match behaviour.is_mail {
+                    true => tokio::spawn(serving.clone().take_mail(stream)),
+                    false => tokio::spawn(serving.clone().converse(stream)),
+                };
             }
         })
     });
@@ -126,18 +148,60 @@ impl Service {
         let (mut input, mut output) = (Vec::with_capacity(4096), Vec::new());
         while stream.read_buf(&mut input).await? > 0 {
             let Some(request) = Request::parse(&input) else { continue };
-            let (status, id) = self.answer(&request);
+            let refusal = self.begin_serving();
+            let (status, id) = refusal.map_or_else(|| self.answer(&request), |status| (status, 0));
             write!(
                 output,
                 "HTTP/1.1 {status} \r\ncontent-type: application/json\r\ncontent-length: 24\r\n\r\n{{\"id\":\"ef_{id:012}\"}}"
             )?;
-            if self.behaviour.delay_ms > 0 {
-                tokio::time::sleep(Duration::from_millis(self.behaviour.delay_ms)).await;
+            let ailing = self.behaviour.ailing.filter(|(below, ..)| id < *below);
+            let delay_ms = ailing.map_or(self.behaviour.delay_ms, |(.., delay_ms)| delay_ms);
+            if delay_ms > 0 && refusal.is_none() {
+                tokio::time::sleep(Duration::from_millis(delay_ms)).await;
             }
+            self.serving.fetch_sub(1, Relaxed);
             AsyncWriteExt::write_all(&mut stream, &output).await?;
             // No contender sends a request before it has the last one's reply.
             input.clear();
             output.clear();
+        }
+        Ok(())
+    }
+
+    /// The status with which to refuse the call, if it is one too many.
+    fn begin_serving(&self) -> Option<u16> {
+        let others = self.serving.fetch_add(1, Relaxed);
+        self.behaviour.capacity.filter(|(capacity, _)| others >= *capacity).map(|(_, status)| status)
+    }
+
+    async fn take_mail(self: Arc<Self>, stream: TcpStream) -> std::io::Result<()> {
+        stream.set_nodelay(true)?;
+        let mut stream = BufReader::new(stream);
+        let ended = match self.begin_serving() {
+            Some(status) => stream.write_all(format!("{status} Too many connections\r\n").as_bytes()).await,
+            None => self.mail_session(&mut stream).await,
+        };
+        self.serving.fetch_sub(1, Relaxed);
+        ended
+    }
+
+    /// A recipient's name is the event's number.
+    async fn mail_session(&self, stream: &mut BufReader<TcpStream>) -> std::io::Result<()> {
+        stream.write_all(b"220 Ready\r\n").await?;
+        let (mut line, mut number, mut is_content) = (String::new(), 0, false);
+        while stream.read_line(&mut line).await? > 0 && line != "QUIT\r\n" {
+            if is_content && line == ".\r\n" {
+                self.tally.lock().add(number, 0, None);
+                tokio::time::sleep(Duration::from_millis(self.behaviour.delay_ms)).await;
+                is_content = false;
+            }
+            if !is_content {
+                number =
+                    line.strip_prefix("RCPT TO:<").map_or(number, |rest| leading_number(rest.as_bytes()));
+                is_content = line == "DATA\r\n";
+                stream.write_all(if is_content { b"354 Go\r\n" } else { b"250 OK\r\n" }).await?;
+            }
+            line.clear();
         }
         Ok(())
     }
@@ -151,6 +215,9 @@ impl Service {
         let Some((step, rest)) = step.zip(request.body.strip_prefix(br#"{"n":"#)) else { return (400, 0) };
         let number = leading_number(rest);
         if let Some(status) = self.behaviour.refusal.filter(|_| number.is_multiple_of(REFUSED_ONE_IN)) {
+            return (status, number);
+        }
+        if let Some((_, status @ 300.., _)) = self.behaviour.ailing.filter(|(below, ..)| number < *below) {
             return (status, number);
         }
         self.tally.lock().add(number, step, request.key.filter(|_| self.behaviour.honours_keys));

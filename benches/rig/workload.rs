@@ -29,6 +29,10 @@ pub enum Body {
     TimedOrder,
     /// Next to nothing, for events that only have to leave a receipt.
     Filler,
+    /// An order under the one key that all such have.
+    BusyKeyOrder,
+    /// 200 KB that compress to nearly nothing.
+    Zeros,
 }
 
 /// A version 4 UUID.
@@ -52,6 +56,10 @@ pub fn with_resends(numbers: Range<u64>) -> impl Iterator<Item = u64> {
 }
 
 impl Event {
+    pub fn key(&self) -> String {
+        if self.body == Body::BusyKeyOrder { "busy".to_owned() } else { key(self.number) }
+    }
+
     pub fn headers(&self) -> OwnedHeaders {
         let (id, created_at) = (event_id(self.number), self.created_at.to_string());
         let own = [("id", id.as_str()), ("eventType", "OrderPaid"), ("createdAt", created_at.as_str())];
@@ -65,7 +73,8 @@ impl Event {
         let n = self.number;
         let sent_us = match self.body {
             Body::Filler => return format!(r#"{{"n":{n}}}"#),
-            Body::Order => 0,
+            Body::Zeros => return format!(r#"{{"n":{n},"zeros":"{}"}}"#, "0".repeat(200_000)),
+            Body::Order | Body::BusyKeyOrder => 0,
             Body::TimedOrder => self.created_at.as_microsecond(),
         };
         let (order, customer, euros, cents) = (key(n), n % 7919, 10 + n % 490, 10 + n % 89);

@@ -198,6 +198,20 @@ tests:
               runbook_url: docs/operate/runbook.md#onceboxtargetpaused
       - { alertname: OnceboxTargetPaused, eval_time: 12m, exp_alerts: [] }
 
+  - name: a tenant stays paused
+    interval: 1m
+    input_series:
+      - { series: 'oncebox_target_paused_tenants{job="oncebox", target="billing"}', values: 1x20 0x5 }
+    alert_rule_test:
+      - { alertname: OnceboxTenantPaused, eval_time: 10m, exp_alerts: [] }
+      - alertname: OnceboxTenantPaused
+        eval_time: 17m
+        exp_alerts:
+          - exp_labels: { severity: warning, job: oncebox, target: billing }
+            exp_annotations:
+              summary: 'A tenant of billing keeps failing, and is paused.'
+              runbook_url: docs/operate/runbook.md#onceboxtenantpaused
+
   - name: one workflow is rejected, and a person has paused another
     interval: 1m
     input_series:

@@ -85,6 +85,14 @@ groups:
           summary: 'The target {{ $labels.target }} keeps failing, and is paused.'
           runbook_url: '{{ $externalLabels.docs_base }}docs/operate/runbook.md#onceboxtargetpaused'
 
+      - alert: OnceboxTenantPaused
+        expr: max by (job, target) (oncebox_target_paused_tenants) > 0
+        for: 15m
+        labels: { severity: warning }
+        annotations:
+          summary: 'A tenant of {{ $labels.target }} keeps failing, and is paused.'
+          runbook_url: '{{ $externalLabels.docs_base }}docs/operate/runbook.md#onceboxtenantpaused'
+
       - alert: OnceboxWorkflowPaused
         expr: |-
           max by (job, workflow) (oncebox_workflow_paused) == 1

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::status::ShardStatus;
+use super::status::{ShardStatus, TargetStatus};
 use crate::{
     runtime::{Instance, Phase},
     telemetry::Gauges,
@@ -19,8 +19,17 @@ pub fn metrics_text(instance: &Instance) -> String {
         ["type"],
         unmatched,
     );
-    let targets = status.targets.iter().map(|target| ([target.name.clone()], f64::from(target.paused)));
-    gauges.family("oncebox_target_paused", "1 while the target is paused.", ["target"], targets);
+    let per_target = |name: &str, help: &str, value: fn(&TargetStatus) -> u64| {
+        let rows = status.targets.iter().map(|target| ([target.name.clone()], value(target) as f64));
+        gauges.family(name, help, ["target"], rows);
+    };
+    per_target("oncebox_target_paused", "1 while the target is paused.", |target| target.paused.into());
+    per_target("oncebox_target_concurrency", "Calls that it may have in flight now.", |target| {
+        target.concurrency
+    });
+    per_target("oncebox_target_paused_tenants", "Values of fair_by that are paused.", |target| {
+        target.paused_tenants
+    });
     let loaded_config = instance.loaded_config();
     let workflows = loaded_config.config.workflows.iter().map(|workflow| &workflow.name);
     let workflows = workflows.map(|name| ([name.clone()], f64::from(status.paused_workflows.contains(name))));
@@ -41,7 +50,9 @@ pub fn metrics_text(instance: &Instance) -> String {
         gauges.family(name, help, ["topic", "partition"], rows);
     };
     per_shard("oncebox_lag_records", "Records past the position that may be committed.", |shard| shard.lag);
-    per_shard("oncebox_parked_bytes", "What counts towards limits.parked.", |shard| Some(shard.parked_bytes));
+    per_shard("oncebox_parked_bytes", "What counts towards limits.parked_total.", |shard| {
+        Some(shard.parked_bytes)
+    });
     per_shard("oncebox_receipts", "Receipts kept in the ledger.", |shard| Some(shard.receipts));
     per_shard("oncebox_replay_remaining_records", "Journal records still to replay.", |shard| {
         Some(shard.replay.as_ref().map_or(0, |replay| replay.total - replay.read))

@@ -202,8 +202,9 @@ impl AdminRequest for Resume {
             .workflows
             .iter()
             .filter(|workflow| everything || self.workflow.as_ref() == Some(&workflow.name));
+        let now_ms = instance.storage.clock.now().monotonic_ms;
         let targets =
-            targets.filter(|target| target.resume()).map(|target| format!("target {}", target.name));
+            targets.filter(|target| target.resume(now_ms)).map(|target| format!("target {}", target.name));
         let workflows = workflows
             .filter(|workflow| workflow.resume())
             .map(|workflow| format!("workflow {}", workflow.name));

@@ -12,6 +12,7 @@ use strum::IntoEnumIterator;
 use super::{Admin, AdminRequest, Caller, Merge, impl_answer, pause::pause_name};
 use crate::{
     config::Workflow,
+    engine::limits::limiter::Limiter,
     model::{Fault, Operation, OperationState, Pause, PauseScope, Problem, ShardId, Totals},
     runtime::{
         Instance, Mode, Phase,
@@ -83,6 +84,15 @@ pub struct TargetStatus {
     pub paused: bool,
     /// The verdict that keeps it paused.
     pub verdict: Option<String>,
+    /// How many calls it may have in flight now, on all instances together.
+    #[serde(default)]
+    pub concurrency: u64,
+    /// The most that this can grow to: its `concurrency` on each instance.
+    #[serde(default)]
+    pub max_concurrency: u64,
+    /// The values of its `fair_by` that are paused, counted on each instance.
+    #[serde(default)]
+    pub paused_tenants: u64,
 }
 
 #[derive(Serialize, Deserialize, JsonSchema)]
@@ -142,9 +152,16 @@ impl_answer!(Status {
 
 /// A target is paused if it is paused on any instance.
 fn merge_targets(own: &mut Vec<TargetStatus>, other: Vec<TargetStatus>) {
-    for paused in other.into_iter().filter(|target| target.paused) {
-        own.retain(|target| target.name != paused.name);
-        own.push(paused);
+    for target in other {
+        let Some(known) = own.iter_mut().find(|known| known.name == target.name) else {
+            own.push(target);
+            continue;
+        };
+        known.paused |= target.paused;
+        known.verdict = known.verdict.take().or(target.verdict);
+        known.concurrency += target.concurrency;
+        known.max_concurrency += target.max_concurrency;
+        known.paused_tenants += target.paused_tenants;
     }
 }
 
@@ -177,11 +194,7 @@ impl Instance {
     /// Whether the breaker of an operation's target, or that of its workflow, keeps it from being sent.
     pub(super) fn open_breaker(&self, workflow: &Workflow, operation: &Operation) -> Option<PauseScope> {
         let (loaded_config, step) = (self.loaded_config(), workflow.step_of(operation)?);
-        if loaded_config
-            .limits
-            .targets
-            .iter()
-            .any(|target| target.name == step.target && target.pause().is_some())
+        if loaded_config.limits.targets.iter().any(|target| target.name == step.target && target.is_paused())
         {
             return Some(PauseScope::Target);
         }
@@ -196,13 +209,18 @@ impl Instance {
         let (loaded_config, refusal) = (self.loaded_config(), self.refused_reload.lock().clone());
         let config = &loaded_config.config;
         let targets = config.targets.iter().enumerate().map(|(index, target)| {
-            let verdict = loaded_config
-                .limits
-                .targets
-                .get(index)
-                .and_then(|limits| limits.pause())
-                .map(|verdict| verdict.name().to_owned());
-            TargetStatus { name: target.name.clone(), paused: verdict.is_some(), verdict }
+            // A stopped instance has no limits.
+            let limits = loaded_config.limits.targets.get(index);
+            let read = |limiter: &Limiter| (limiter.pause(), limiter.limit(), limiter.paused_tenants());
+            let (pause, limit, paused_tenants) = limits.map(|limits| limits.read(read)).unwrap_or_default();
+            TargetStatus {
+                name: target.name.clone(),
+                paused: pause.is_some(),
+                verdict: pause.map(|pause| pause.verdict().name().to_owned()),
+                concurrency: limit as u64,
+                max_concurrency: limits.map_or(0, |_| target.concurrency as u64),
+                paused_tenants: paused_tenants as u64,
+            }
         });
         let mut status = Status {
             name: config.name.clone(),

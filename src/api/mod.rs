@@ -63,6 +63,8 @@ pub fn serve(
     tokio::spawn(listener::serve(into_tokio(main)?, routes, listener::Reuse::KeepAlive));
     let notifier = admin.deployment.local.notifier.clone();
     tokio::spawn(keep_advising(admin.instance.clone()));
+    let handing = admin.clone();
+    tokio::spawn(async move { handing.deployment.keep_handing_over_replies().await });
     tokio::spawn(async move {
         let survey_all = || async { admin.deployment.ask(Troubles {}, &Caller::local()).await.ok() };
         admin.deployment.local.notifier.run(survey_all).await

@@ -18,8 +18,9 @@ use super::{
 };
 use crate::{
     admin::{
-        AdminRequest, Audit, BulkApply, BulkPreview, Confirm, Erase, List, Pause, Queue, Repair, Resolve,
-        Resume, Search, Show, StatusQuery, Submit, Troubles, backfill::Backfill, receipts::Receipts,
+        AdminRequest, Audit, BulkApply, BulkPreview, Confirm, Erase, LateReceipts, List, Pause, Queue,
+        Repair, Resolve, Resume, Search, Show, StatusQuery, Submit, Troubles, backfill::Backfill,
+        receipts::Receipts,
     },
     config::Role,
 };
@@ -68,6 +69,7 @@ pub fn table(admin: &Arc<AdminService>) -> Vec<Route> {
         read("openapi", "/v1/openapi.json", "This document", get(handlers::description), openapi::itself).needing(any_role),
         admin_route::<Confirm>("forwardReports", "/v1/confirm", "Pass on a webhook's reports").for_instances(),
         admin_route::<Submit>("forwardEvents", "/v1/submit", "Pass on inbound events").for_instances().with_body_limit(RECORDS_BYTES),
+        admin_route::<LateReceipts>("forwardReceipts", "/v1/late-receipts", "Pass on replies for a shard that has moved").for_instances().with_body_limit(RECORDS_BYTES),
         posted("webhook", webhooks::PATH, "Deliver a provider's signed webhook", webhooks::handler(admin.clone()), openapi::webhook),
         read("health", "/healthz", "Whether the process answers", get(handlers::alive), openapi::text),
         read("readiness", "/readyz", "Whether Kafka and the shards here are up", get(handlers::ready), openapi::readiness),

@@ -7,7 +7,7 @@ use super::{
     preview::{Consent, time},
 };
 use crate::{
-    config::per_second,
+    config::Rate,
     tools::{
         Failure,
         backfill::{self, Options, Summary},
@@ -41,7 +41,7 @@ pub struct Args {
 }
 
 fn rate(text: &str) -> Result<f64, &'static str> {
-    per_second(text).ok_or("give a count per time, such as 200/s or 30/m")
+    Rate::parse(text).map(Rate::per_second).ok_or("give a count per time, such as 200/s or 30/m")
 }
 
 pub async fn run(args: Args) -> Result<(), Failure> {

@@ -78,6 +78,18 @@ fn print(out: &mut impl Write, status: &Status) -> io::Result<()> {
     let is_probed = |target: &&TargetStatus| {
         target.paused && (target.verdict.is_some() || !is_by_person(PauseScope::Target, &target.name))
     };
+    let running = status.targets.iter().filter(|target| target.max_concurrency > 0);
+    for (place, TargetStatus { name, concurrency, max_concurrency, paused_tenants, .. }) in
+        running.enumerate()
+    {
+        let (gap, name) = (if place == 0 { "\n" } else { "" }, printable(name));
+        let tenants =
+            if *paused_tenants > 0 { format!("; tenants paused: {paused_tenants}") } else { String::new() };
+        writeln!(
+            out,
+            "{gap}target {name} takes {concurrency} calls at once, of at most {max_concurrency}{tenants}"
+        )?;
+    }
     for target in status.targets.iter().filter(is_probed) {
         writeln!(
             out,

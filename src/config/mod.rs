@@ -210,8 +210,20 @@ pub enum Expired {
 pub struct Limits {
     /// `limits.response`, default 1 MiB.
     pub response_bytes: usize,
-    /// `limits.parked`, per shard, default 256 MiB.
-    pub parked_bytes: u64,
+    /// `limits.parked`, for each shard.
+    pub parked_bytes: Option<u64>,
+    /// `limits.parked_total`, for the instance.
+    pub parked_total_bytes: u64,
+}
+
+impl Limits {
+    /// What one of an instance's `shards` may park, while the others have parked `elsewhere`. An eighth of the total
+    /// is kept in equal parts, so that one shard's trouble cannot stop the others from reading.
+    pub fn parking_cap(&self, shards: usize, elsewhere: u64) -> u64 {
+        let (total, kept) = (self.parked_total_bytes, self.parked_total_bytes / 8);
+        let left = (total - kept).saturating_sub(elsewhere).max(kept / shards.max(1) as u64).max(1);
+        self.parked_bytes.unwrap_or(u64::MAX).min(left)
+    }
 }
 
 pub struct Log {

@@ -7,7 +7,7 @@ use super::{
     error::Mistake,
     field::{Entry, Field, Section},
     keys,
-    target::{per_second, read_url},
+    target::{Rate, read_url},
 };
 
 pub struct Notices {
@@ -94,8 +94,9 @@ impl Adviser {
                 .find(|target| target.name == name && matches!(target.service, Service::Http(_)))
                 .cloned()
         };
-        let rate =
-            section.value("rate", |field| field.parsed("a count per time, such as 6/m", per_second))?;
+        let rate = section
+            .value("rate", |field| field.parsed("a count per time, such as 6/m", Rate::parse))?
+            .per_second();
         Ok(Self {
             target: section.required("target")?.parsed("the name of a target with `type: http`", http)?,
             model: section.required("model")?.text()?,

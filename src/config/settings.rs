@@ -48,7 +48,8 @@ pub fn read(root: &Field) -> Result<Config, Mistake> {
         retention: read_retention(&top)?,
         limits: Limits {
             response_bytes: limits.value("response", |field| field.size(1))? as usize,
-            parked_bytes: limits.value("parked", |field| field.size(1024))?,
+            parked_bytes: limits.optional("parked", |field| field.size(1024))?,
+            parked_total_bytes: limits.value("parked_total", |field| field.size(1024))?,
         },
         drain_timeout: top
             .optional("drain_timeout", Field::duration)?

@@ -53,6 +53,10 @@ impl Buffer {
         self.events.numbers()
     }
 
+    pub fn count(&self) -> usize {
+        self.events.len()
+    }
+
     pub fn is_empty(&self) -> bool {
         self.events.is_empty()
     }

@@ -185,8 +185,12 @@ impl Catalog {
 }
 
 fn versions_in_use(state: &State, by: impl Fn(&Operation) -> bool) -> BTreeSet<Version> {
-    let operations = state.open_events().flat_map(|event| &event.operations);
-    operations.filter(|operation| by(operation)).filter_map(|operation| operation.workflow).collect()
+    let mut versions = BTreeSet::new();
+    for event in state.open_events() {
+        versions
+            .extend(event.operations.iter().filter(|it| by(it)).filter_map(|operation| operation.workflow));
+    }
+    versions
 }
 
 fn definition_missing() -> Problem {

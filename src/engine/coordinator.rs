@@ -7,13 +7,13 @@ use std::sync::Arc;
 
 use super::{
     buffer::Buffer,
-    calls::call::Returned,
+    calls::call::Known,
     catalog::Catalog,
     intake::{classifier::Classifier, position::SourcePosition, renames::note_names},
     log::{trim::Trim, write_batch::WriteBatch, writer::Writer},
     now::Now,
     payloads::Payloads,
-    schedule::scheduler::Scheduler,
+    schedule::{BUSY_MS, scheduler::Scheduler},
     setup::{Setup, Window},
     state::fold::State,
     store::Store,
@@ -27,6 +27,8 @@ use crate::{
 pub struct Engine<S> {
     pub store: S,
     pub window: Window,
+    /// The parked bytes at which it stops reading. A host with several shards lowers it, to share their budget.
+    pub parking_cap: u64,
     pub(super) config: Arc<Config>,
     pub(super) shard: ShardId,
     pub(super) catalog: Catalog,
@@ -51,19 +53,12 @@ pub(super) struct Parts<'a> {
 }
 
 impl<S: Store> Engine<S> {
-    /// Takes over from a replay that has reached this owner's `Open`. `known` has the replies that the same
-    /// process got in an earlier epoch and could not record.
-    pub fn open(
-        setup: Setup,
-        state: State,
-        cursor: Cursor,
-        store: S,
-        known: Vec<Returned>,
-        now: Now,
-    ) -> Self {
+    /// Takes over from a replay that has reached this owner's `Open`.
+    pub fn open(setup: Setup, state: State, cursor: Cursor, store: S, known: Known, now: Now) -> Self {
         let mut engine = Self {
             store,
             window: Window { events: 2048, bytes: 16 << 20 },
+            parking_cap: setup.config.limits.parking_cap(1, 0),
             catalog: Catalog::new(&setup, &state),
             batch: WriteBatch::new(cursor, now),
             buffer: Buffer::default(),
@@ -88,12 +83,13 @@ impl<S: Store> Engine<S> {
             engine.payloads().give_up_offsets(i64::MIN..i64::MAX);
             engine.source.start_file(&engine.state);
         }
-        let open: Vec<u64> = engine.state.open_events().map(|event| event.number).collect();
-        let Parts { view, scheduler, batch, .. } = engine.parts();
+        let open = engine.state.open_numbers();
         for &number in &open {
+            engine.state.tidy();
+            let Parts { view, scheduler, batch, .. } = engine.parts();
             scheduler.restore(view, number, batch.cursor().epoch);
         }
-        engine.settle_old_claims(&open, known);
+        engine.settle_old_claims(known);
         for number in open {
             engine.review(number);
         }
@@ -132,6 +128,7 @@ impl<S: Store> Engine<S> {
     /// Sets the time for the inputs that follow, and does what has fallen due.
     pub fn tick(&mut self, now: Now) {
         self.now = now;
+        self.state.tidy();
         while let Some(slot) = self.scheduler.take_ended_wait(now) {
             self.review(slot.event);
         }
@@ -150,7 +147,10 @@ impl<S: Store> Engine<S> {
         }
         let trim_ms = (!self.draining).then(|| self.trim.due_ms(&self.state, self.now));
         let writes = [self.checkpoint_due_ms(), trim_ms].into_iter().flatten().filter(|_| !self.is_writing());
-        writes.chain(self.scheduler.next_timer_ms()).min().unwrap_or(u64::MAX)
+        let look_ms = self.scheduler.crowding.next_look_ms(BUSY_MS, self.now.monotonic_ms);
+        let work =
+            [self.scheduler.next_deferred_ms(), look_ms].into_iter().flatten().filter(|_| !self.draining);
+        writes.chain(work).chain(self.scheduler.next_timer_ms()).min().unwrap_or(u64::MAX)
     }
 
     /// Stops reading and claiming. Calls in flight still finish.

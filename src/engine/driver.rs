@@ -11,6 +11,7 @@ use bytes::Bytes;
 use super::{
     calls::call::{Call, Returned},
     coordinator::Engine,
+    epochs::{Closing, EpochCalls},
     limits::{permits::Permits, shared::SharedLimits},
     log::{
         startup::Mark,
@@ -34,7 +35,7 @@ pub enum Effect<A> {
     Write(Write),
     /// Another owner may have written here. Give these records to [`Driver::journal_read`].
     ReadJournal(Range<i64>),
-    /// Make each call that [`SharedLimits::admits`], let the limits [observe](SharedLimits::observe) its
+    /// Make each call that [`SharedLimits::send`] lets leave, let the limits [observe](SharedLimits::observe) its
     /// reply, and give every call back to [`Driver::returned`].
     Send(Vec<Call>),
     /// What a write has made durable, for logs and metrics. Its calls and checkpoint are taken out.
@@ -86,6 +87,8 @@ pub struct Driver<S, A = ()> {
     effects: VecDeque<Effect<A>>,
     /// Calls that the host has taken and not returned.
     calls_out: usize,
+    /// The calls that are still out from before a reload.
+    earlier: Closing,
     /// These wait for the next write.
     answers: Vec<A>,
     /// These wait for the write that is out.
@@ -108,6 +111,7 @@ impl<S: Store, A> Driver<S, A> {
             permits: Permits::new(limits, waker),
             effects: VecDeque::from([commit]),
             calls_out: 0,
+            earlier: Closing::default(),
             answers: Vec::new(),
             answers_in_write: Vec::new(),
             records_read: 0,
@@ -125,9 +129,9 @@ impl<S: Store, A> Driver<S, A> {
         &mut self.engine
     }
 
-    #[cfg(test)]
-    pub fn permits(&mut self) -> &mut Permits {
-        &mut self.permits
+    /// Takes on the calls of the epochs that were live when the engine was opened.
+    pub fn inherit(&mut self, earlier: Closing) {
+        self.earlier = earlier;
     }
 
     /// Sets the time for the inputs that follow, and does what has fallen due.
@@ -136,8 +140,12 @@ impl<S: Store, A> Driver<S, A> {
     }
 
     pub fn returned(&mut self, returned: Returned) {
+        if returned.call.epoch != self.engine.cursor().epoch {
+            self.earlier.take_back(&returned.call, self.engine.now.monotonic_ms);
+            return self.engine.returned_late(returned);
+        }
         self.calls_out -= 1;
-        self.permits.take_back(returned.call.target);
+        self.permits.take_back(&returned.call);
         self.engine.returned(returned);
     }
 
@@ -158,7 +166,12 @@ impl<S: Store, A> Driver<S, A> {
 
     /// No call is out and everything is recorded, so the next owner will find nothing uncertain.
     pub fn is_drained(&self) -> bool {
-        self.draining && self.engine.is_at_rest()
+        self.draining && self.engine.is_at_rest() && !self.earlier.awaits_calls()
+    }
+
+    /// See [`Engine::is_settled`].
+    pub fn is_settled(&self) -> bool {
+        self.engine.is_settled() && !self.earlier.awaits_calls()
     }
 
     /// Reads, claims and begins a write, each as far as it can go. `clock` is read again before the
@@ -247,33 +260,43 @@ impl<S: Store, A> Driver<S, A> {
         self.next_wake_ms(now_ms) <= now_ms
     }
 
-    /// Ends the epoch, once it has drained or after any fault. Commands that wait get no answer.
-    pub fn close(self) -> (S, Closing) {
+    /// Ends the epoch: once it has drained, for a reload, or after any fault. Commands that wait get no answer.
+    pub fn close(mut self) -> (S, Closing) {
+        let (epoch, now_ms) = (self.engine.cursor().epoch, self.engine.now.monotonic_ms);
         let (store, mut unrecorded) = self.engine.abandon();
         for effect in self.effects {
             if let Effect::Send(calls) = effect {
                 unrecorded.extend(calls.into_iter().map(Returned::unsent));
             }
         }
-        (store, Closing { unrecorded, calls_out: self.calls_out, _permits: self.permits })
+        self.earlier.add(
+            EpochCalls { epoch, out: self.calls_out, permits: self.permits },
+            unrecorded,
+            now_ms,
+        );
+        (store, self.earlier)
     }
 
     /// Returns a record that the host must examine before it is read.
     fn read_from<F: Feed>(&mut self, feed: &mut F, now_ms: u64) -> Result<Option<Record>, Fault> {
-        if self.records_read == 0 {
-            self.engine.make_room(|target| self.permits.is_stalled(target, now_ms));
-        }
         self.left_records = true;
         while self.records_read < RECORDS_PER_TURN {
             let next_offset = self.engine.next_offset();
             let record = match feed.look(next_offset) {
-                Ahead::Record if self.permits.has_enough_ready(&self.engine, now_ms) => break,
-                Ahead::Record if self.engine.wants_record() => feed.take(next_offset),
+                Ahead::Record if self.permits.has_enough_ready(&self.engine, now_ms) => {
+                    self.engine.end_crowding();
+                    break;
+                }
+                Ahead::Record => self.finds_room(now_ms).then(|| feed.take(next_offset)).flatten(),
                 Ahead::NothingBefore(offset) => {
                     self.engine.pass(offset);
+                    self.engine.end_crowding();
                     None
                 }
-                Ahead::Record | Ahead::Nothing => None,
+                Ahead::Nothing => {
+                    self.engine.end_crowding();
+                    None
+                }
             };
             let Some(record) = record else {
                 self.left_records = false;
@@ -286,6 +309,12 @@ impl<S: Store, A> Driver<S, A> {
             self.read(record)?;
         }
         Ok(None)
+    }
+
+    fn finds_room(&mut self, now_ms: u64) -> bool {
+        self.engine.wants_record()
+            || self.engine.make_room(|target| self.permits.supply(target, now_ms))
+                && self.engine.wants_record()
     }
 
     /// Lets out what a durable write permits.
@@ -303,30 +332,6 @@ impl<S: Store, A> Driver<S, A> {
         if !self.answers_in_write.is_empty() {
             self.effects.push_back(Effect::Answer(std::mem::take(&mut self.answers_in_write)));
         }
-    }
-}
-
-/// An epoch that has ended, and keeps its permits until its calls are back. If the same process opens
-/// the shard again, each reply that it has waited for spares a person a case.
-pub struct Closing {
-    unrecorded: Vec<Returned>,
-    calls_out: usize,
-    _permits: Permits,
-}
-
-impl Closing {
-    pub fn returned(&mut self, returned: Returned) {
-        self.calls_out -= 1;
-        self.unrecorded.push(returned);
-    }
-
-    pub fn awaits_calls(&self) -> bool {
-        self.calls_out > 0
-    }
-
-    /// The replies and unsent claims that the journal may lack, for [`Engine::open`].
-    pub fn into_unrecorded(self) -> Vec<Returned> {
-        self.unrecorded
     }
 }
 

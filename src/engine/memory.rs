@@ -11,7 +11,7 @@ use std::{
 use bytes::Bytes;
 
 use super::{
-    calls::call::{Call, Returned},
+    calls::call::{Call, Known},
     coordinator::Engine,
     driver::{Driver, Effect},
     limits::{limiter::Limiter, shared::SharedLimits},
@@ -77,7 +77,7 @@ impl MemoryJournal {
         &mut self,
         setup: Setup,
         store: MemoryStore,
-        known: Vec<Returned>,
+        known: Known,
         now: Now,
     ) -> Result<Engine<MemoryStore>, Fault> {
         let mut replay = store.ledger.borrow().restore();
@@ -101,7 +101,7 @@ impl MemoryJournal {
         now: Now,
     ) -> Result<Driver<MemoryStore>, Fault> {
         let limits = SharedLimits::silent(&setup.config, |_| Limiter::unlimited());
-        Ok(Driver::new(self.open(setup, store, Vec::new(), now)?, limits, Waker::noop()))
+        Ok(Driver::new(self.open(setup, store, Known::default(), now)?, limits, Waker::noop()))
     }
 
     /// Carries out the driver's effects as a host whose writes land at once, and which never cuts its
@@ -206,9 +206,10 @@ impl MemoryLedger {
 
     /// A replay that stands where the last checkpoint did.
     pub fn restore(&self) -> Replay {
-        let open =
-            self.pinned.iter().chain(self.unpinned.values()).map(|bytes| decode_event(bytes)).collect();
-        let state = State::restore(self.meta.clone(), self.definitions.clone(), open);
+        let mut state = State::restore(self.meta.clone(), self.definitions.clone());
+        for bytes in self.pinned.iter().chain(self.unpinned.values()) {
+            state.restore_event(decode_event(bytes));
+        }
         Replay { state, cursor: self.cursor.clone() }
     }
 

@@ -10,6 +10,7 @@ mod catalog;
 pub mod commands;
 mod coordinator;
 pub mod driver;
+pub mod epochs;
 pub mod explain;
 pub mod intake;
 pub mod limits;
@@ -27,7 +28,8 @@ mod store;
 mod view;
 
 pub use calls::{
-    call::{Call, Returned},
+    call::{Call, Known, Returned},
+    late_replies::LateReceipt,
     policy::reserve_ms,
 };
 pub use commands::{
@@ -50,4 +52,4 @@ pub use now::Now;
 pub use route::Route;
 pub use setup::{Setup, Window};
 pub use state::fold::State;
-pub use store::{Checkpoint, Receipt, Store};
+pub use store::{Checkpoint, Receipt, Shelf, Store};

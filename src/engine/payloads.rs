@@ -138,6 +138,13 @@ impl<'a, S: Store> Payloads<'a, S> {
         }
     }
 
+    /// Unlike [`Self::event_as_read`], this changes nothing. `None` also if the event has left memory.
+    pub fn event_if_readable(&self, number: u64) -> Result<Option<Event>, Fault> {
+        let Some(state) = self.writer.state().event(number) else { return Ok(None) };
+        let Some(record) = self.record_to_trace(number) else { return Ok(None) };
+        Ok(self.writer.catalog().decode_again(state, &record)?.ok())
+    }
+
     pub fn corrected_fields(&self, slot: Slot) -> Result<Result<Option<Fields>, Problem>, Fault> {
         let open = self.view().at(slot);
         let Some(body) = open.event.fields_of(open.place()) else { return Ok(Ok(None)) };

@@ -14,6 +14,8 @@ pub enum Sabotage {
     ForgetIdentity,
     ForgetVersion,
     CheckOnlyOnce,
+    TryOldestOnly,
+    KeepBacklog,
 }
 
 #[cfg(test)]
@@ -21,6 +23,8 @@ thread_local! {
     pub static ACTIVE: std::cell::Cell<Option<Sabotage>> = const { std::cell::Cell::new(None) };
     /// Breaks nothing. It lets a test cut a write between any two entries.
     pub static ONE_ENTRY_PER_RECORD: std::cell::Cell<bool> = const { std::cell::Cell::new(false) };
+    /// Breaks nothing. It lets a test with few events meet packed ones.
+    pub static PACK_AT_ONCE: std::cell::Cell<bool> = const { std::cell::Cell::new(false) };
 }
 
 impl Sabotage {

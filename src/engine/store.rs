@@ -50,3 +50,14 @@ impl Receipt {
         Self { segment, number: event.number, fingerprint, bytes: to_cbor(event) }
     }
 }
+
+/// Room outside memory for the state of events that only wait. Nothing on it outlasts the state that uses it.
+pub trait Shelf: Send + Sync {
+    /// Returns where the bytes are, or `None` if it has no room.
+    fn put(&mut self, bytes: &[u8]) -> Option<Box<[u32]>>;
+
+    /// Panics if they cannot be read, which ends the epoch.
+    fn get(&self, places: &[u32], length: usize) -> Vec<u8>;
+
+    fn free(&mut self, places: &[u32]);
+}

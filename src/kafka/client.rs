@@ -21,6 +21,8 @@ use crate::{
 
 /// The largest journal or body record, on the client and on the topics that Oncebox makes.
 pub const MESSAGE_BYTES: &str = "4194304";
+/// The least that librdkafka takes for a size of messages or of fetches.
+pub(super) const LEAST_BYTES: &str = "1000";
 
 /// Any other consumer that carried them could be taken for the member.
 const MEMBER_ONLY: [&str; 3] = ["group.protocol", "group.instance.id", "group.remote.assignor"];
@@ -128,6 +130,8 @@ impl Clients {
             ("auto.offset.reset", "error"),
             ("isolation.level", "read_committed"),
             ("check.crcs", "true"),
+            // It bounds only what is produced, yet the client refuses a smaller `fetch.max.bytes`.
+            ("message.max.bytes", LEAST_BYTES),
         ];
         self.over(&[&queue, defaults].concat(), &fixed)
     }

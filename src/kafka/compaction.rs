@@ -86,7 +86,7 @@ impl Cluster {
             return Ok(());
         }
         let mut idle = self.policies.uncommitted.lock();
-        let reader = idle.take().map_or_else(|| self.new_reader("read_uncommitted"), Ok)?;
+        let reader = idle.take().map_or_else(|| self.new_reader("read_uncommitted", true), Ok)?;
         let (mut next, mut missing) = (hole.start, None);
         let mut reach = |offset: i64| {
             if offset - next >= 2 {

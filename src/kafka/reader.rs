@@ -17,11 +17,14 @@ use rdkafka::{
     message::BorrowedMessage,
 };
 
-use super::{Cluster, Reading, TIMEOUT, is_damage, partition_list, record_of};
+use super::{Cluster, Reading, TIMEOUT, client::LEAST_BYTES, is_damage, partition_list, record_of};
 use crate::model::{Fault, Record, ShardId};
 
 /// Each has threads and a queue of its own, and hundreds of shards may open at once.
 const READERS: usize = 4;
+/// Up to this many records are fetched a batch at a time. A whole fetch is decompressed at once, and can grow a
+/// thousandfold.
+const SHORT_READ: i64 = 64;
 const LOOK_UP: Duration = Duration::from_secs(1);
 
 pub type Each<'a> = &'a mut dyn FnMut(&BorrowedMessage<'_>) -> Result<(), Fault>;
@@ -34,7 +37,8 @@ pub struct Readers {
 
 #[derive(Default)]
 struct Pool {
-    idle: Vec<Reading>,
+    /// For long reads, and for short ones.
+    idle: [Vec<Reading>; 2],
     lent: usize,
 }
 
@@ -55,31 +59,35 @@ impl Cluster {
         if offsets.is_empty() {
             return Ok(None);
         }
+        let is_short = offsets.end.saturating_sub(offsets.start) <= SHORT_READ;
         let (_loan, idle) = {
             let mut pool = self.readers.pool.lock();
             self.readers.freed.wait_while(&mut pool, |pool| pool.lent >= READERS);
             pool.lent += 1;
-            (Loan(&self.readers), pool.idle.pop())
+            (Loan(&self.readers), pool.idle[usize::from(is_short)].pop())
         };
         let consumer = match idle {
             Some(consumer) => consumer,
-            None => self.new_reader("read_committed")?,
+            None => self.new_reader("read_committed", is_short)?,
         };
         let result = read_on(&consumer, shard, offsets, each);
         // A consumer that has failed may remember a topic that is no more. One that has met damage may report it
         // again later, and the next read would take sound records for damaged.
         if consumer.get()?.unassign().is_ok() && !matches!(result, Err(Fault::Outage(_)) | Ok(Some(_))) {
-            self.readers.pool.lock().idle.push(consumer);
+            self.readers.pool.lock().idle[usize::from(is_short)].push(consumer);
         }
         result
     }
 
-    pub(super) fn new_reader(&self, isolation: &str) -> Result<Reading, Fault> {
+    pub(super) fn new_reader(&self, isolation: &str, is_short: bool) -> Result<Reading, Fault> {
         let mut config = self.clients.consumer();
         config
             .set("enable.partition.eof", "true")
             .set("fetch.wait.max.ms", "5")
             .set("isolation.level", isolation);
+        if is_short {
+            config.set("fetch.max.bytes", LEAST_BYTES);
+        }
         self.clients.create(&config).map_err(Fault::Stop)
     }
 

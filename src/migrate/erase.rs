@@ -59,8 +59,8 @@ impl Storage {
 
     pub fn bodies_of(&self, shard: &ShardId, subject: &Subject) -> Result<Vec<StoredBody>, Fault> {
         let journal = self.journal(shard)?;
-        let bodies = journal.bodies().lock();
-        Ok(bodies.list(None).filter(|body| subject.owns(&body.id)).copied().collect())
+        let bodies = journal.bodies().lock().list()?;
+        Ok(bodies.into_iter().filter(|body| subject.owns(&body.id)).collect())
     }
 }
 

@@ -41,7 +41,7 @@ impl Host for StorageHost<'_> {
 
     fn open(&self, shard: &ShardId, first: Option<&ShardMeta>) -> Result<Engine, Fault> {
         let purpose = first.map_or(Purpose::Amend, Purpose::Begin);
-        Ok(self.0.open(shard, &mut None, purpose, &mut Vec::new(), &|_, _| Ok(()))?.0)
+        Ok(self.0.open(shard, &mut None, purpose, &mut Default::default(), &|_, _| Ok(()))?.0)
     }
 
     fn flush(&self, engine: &mut Engine) -> Result<(), Fault> {

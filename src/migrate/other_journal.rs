@@ -9,7 +9,7 @@ use crate::{
         Replay, State,
         migrate::{CloseJournal, Image},
     },
-    model::{AdminAction, Body, Code, EventState, Fault, Problem, ShardId},
+    model::{AdminAction, Body, Code, Fault, Problem, ShardId},
     runtime::{Storage, catch_up::first_header, crash, open::Purpose, storage::ShardStore},
     storage::journal::{Journal, StoredBody},
 };
@@ -56,7 +56,7 @@ impl Storage {
             // No erasure would reach the bodies in a store that is no longer used.
             if act.is_some() {
                 old.fetch_bodies(&mut std::iter::empty())?;
-                old.delete_bodies(&all_bodies(&*old))?;
+                old.delete_bodies(&all_bodies(&*old)?)?;
             }
         }
         Ok(changes)
@@ -78,7 +78,7 @@ impl Storage {
             let why = "this journal is a backup, and effects may have happened since. Preview `oncebox recover --doubt-since TIME`, with the time of the backup.";
             replay.state.meta.binding.closed = Some(Problem::new(Code::Backup, why));
             let (journal, copy) = (self.journal(&shard)?, self.journal_of_kind(&shard, JournalKind::Local)?);
-            journal.fetch_bodies(&mut replay.state.open_events().flat_map(EventState::bodies))?;
+            journal.fetch_bodies(&mut replay.state.open_bodies())?;
             self.copy_journal(
                 &shard,
                 &replay.state,
@@ -87,7 +87,7 @@ impl Storage {
                 generation,
                 AdminAction { what: format!("migrate --backup: {change}"), ..act.clone() },
             )?;
-            let deleted: Vec<_> = all_bodies(&*copy)
+            let deleted: Vec<_> = all_bodies(&*copy)?
                 .into_iter()
                 .filter(|body| !journal.bodies().lock().contains(body.id.digest))
                 .collect();
@@ -106,7 +106,7 @@ impl Storage {
         act: AdminAction,
     ) -> Result<(), Fault> {
         to.prepare(state.meta.binding.partitions)?;
-        for stored in all_bodies(from).chunks(64) {
+        for stored in all_bodies(from)?.chunks(64) {
             let files = from.bodies().lock();
             let read = |body: &StoredBody| {
                 files.get(body.id.digest).map(|bytes| Some(Body { id: body.id, bytes: bytes? })).transpose()
@@ -122,8 +122,8 @@ fn generation_of(journal: &dyn Journal) -> Result<Option<u32>, Fault> {
     Ok(first_header(journal, &journal.bounds()?)?.map(|header| header.journal.generation))
 }
 
-fn all_bodies(journal: &dyn Journal) -> Vec<StoredBody> {
-    journal.bodies().lock().list(None).copied().collect()
+fn all_bodies(journal: &dyn Journal) -> Result<Vec<StoredBody>, Fault> {
+    Ok(journal.bodies().lock().list()?)
 }
 
 fn describe(shard: &ShardId, replay: &Replay, store_lock: &Option<ShardStore>, verb: &str) -> String {

@@ -58,7 +58,8 @@ impl Storage {
         let ledger = ShardLedger::open(scratch.ledger.view(shard))?;
         let store = ShardStore { ledger, ledger_number: 0, journal: journal.clone() };
         let cursor = replay.cursor.expect("a record was read");
-        let engine = self.engine(self.current_config(), shard, replay.state, cursor, store, Vec::new());
+        let engine =
+            self.engine(self.current_config(), shard, replay.state, cursor, store, Default::default());
         image.write(&StorageHost(self), engine, act)?;
         journal.cut(offset)?;
         crash::point("switched");

@@ -2,7 +2,7 @@
 
 use minicbor::{Decode, Encode};
 
-use super::{BodyRef, Digest, EventId, Operation, OperationKey};
+use super::{BodyRef, Digest, EventId, Operation, OperationKey, OperationState};
 
 /// Set in the fingerprint of each receipt of which only the latest counts, and by chance in a few others.
 pub const SUPERSEDING: u64 = 0xff << 56;
@@ -96,6 +96,16 @@ impl EventState {
 
     pub fn is_finished(&self) -> bool {
         self.operations.iter().all(Operation::is_finished)
+    }
+
+    /// It is parked, and nothing has happened to any of its operations.
+    pub fn only_waits(&self) -> bool {
+        let is_plain = |operation: &Operation| {
+            operation.state == OperationState::Pending && operation.is_untouched() && !operation.is_troubled()
+        };
+        matches!(self.record, RecordLocation::Parked(_))
+            && !self.operations.is_empty()
+            && self.operations.iter().all(is_plain)
     }
 
     /// What indexes know it by. A record with no ID goes by its digest.

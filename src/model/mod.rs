@@ -8,6 +8,7 @@ mod body;
 mod call;
 mod case;
 mod code;
+pub mod compression;
 mod decision;
 mod entry;
 mod event;

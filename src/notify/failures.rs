@@ -40,7 +40,7 @@ pub async fn count_failures(
         let total = state.meta.totals.operations.get(&OperationState::Failed).copied().unwrap_or(0);
         let (clock_ms, mut open) = (state.meta.clock_ms, BTreeMap::new());
         if total > counted {
-            open.extend(state.open_events().filter(|event| event.at_ms >= from_ms).flat_map(failed_in));
+            open.extend(state.active_events().filter(|event| event.at_ms >= from_ms).flat_map(failed_in));
         }
         Ok((total, clock_ms, open))
     });

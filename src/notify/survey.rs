@@ -103,7 +103,7 @@ async fn recount(shard: &Shard, config: &Arc<Config>, shards: usize, last: &mut 
         if is_resting || counted_record == Some(record) {
             return Ok(None);
         }
-        let tally = HoldTally::of_holds(engine.state().open_events());
+        let tally = HoldTally::of_holds(engine.state().active_events());
         let held = tally.summaries(|operation| engine.workflow_of(operation).map(Arc::as_ref), &config);
         let rests_until = began + LONGEST_REST.min(began.elapsed() * rest_per_work);
         Ok(Some(Count { held, record, config, rests_until }))

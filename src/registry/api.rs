@@ -26,7 +26,10 @@ pub enum Miss {
 }
 
 pub fn connect(server: &Target) -> Result<Client, Problem> {
-    let client = Client::new(server, &Limits { response_bytes: MAX_SCHEMA_BYTES, parked_bytes: 0 });
+    let client = Client::new(
+        server,
+        &Limits { response_bytes: MAX_SCHEMA_BYTES, parked_bytes: None, parked_total_bytes: 0 },
+    );
     client.map_err(|problem| {
         Problem::new(problem.code, problem.message.replace("targets.registry", "registry"))
     })

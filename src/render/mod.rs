@@ -15,7 +15,7 @@ pub mod identity;
 pub mod lateness;
 pub mod lookup;
 mod message;
-mod outputs;
+pub mod outputs;
 pub mod precondition;
 pub mod rules;
 pub mod schema;

@@ -26,7 +26,7 @@ pub async fn make_call(
     clock: Clock,
 ) -> Returned {
     let sent_us = clock.monotonic_us();
-    if !limits.admits(&call) {
+    if !limits.send(&call, sent_us / 1000) {
         return Returned::unsent(call);
     }
     let reply = match AssertUnwindSafe(transport.perform(&mut call)).catch_unwind().await {
@@ -76,7 +76,7 @@ mod tests {
         let (limits, clock) = (SharedLimits::silent(&config, Limiter::new), Clock::start());
         let mut journal = MemoryJournal::starting_with(ShardMeta::default());
         let setup = Setup { config, shard: ShardId::new("orders", 0), environment: |_| None, seed: 0 };
-        let engine = journal.open(setup, MemoryStore::default(), Vec::new(), clock.now()).unwrap();
+        let engine = journal.open(setup, MemoryStore::default(), Default::default(), clock.now()).unwrap();
         let mut driver = Driver::new(engine, limits.clone(), Waker::noop());
         let records = [Record {
             topic: "orders".into(),
@@ -102,7 +102,7 @@ mod tests {
         driver.returned(returned);
         while turn(&mut driver).is_some() {}
         assert!(driver.is_drained());
-        (call, driver.engine().state().open_events().next().unwrap().operations[0].clone())
+        (call, driver.engine().state().active_events().next().unwrap().operations[0].clone())
     }
 
     #[tokio::test]

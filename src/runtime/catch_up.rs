@@ -8,18 +8,19 @@ use super::{
 };
 use crate::{
     engine::{
-        Replay,
+        Replay, State,
         log::{startup, startup::Mark},
     },
     model::{Cursor, Digest, Fault, Frame, Header, JournalId, ShardId},
     storage::{
         journal::{Bookmark, Journal},
         ledger::ShardLedger,
+        shelf::FileShelf,
     },
 };
 
 /// Bounds the memory of a replay.
-const RECEIPTS_PER_CHECKPOINT: usize = 8_192;
+const EVENTS_PER_CHECKPOINT: usize = 8_192;
 const LEDGER: &str = "the ledger";
 
 /// Told how many of how many journal records have been read. An error ends the replay.
@@ -84,7 +85,8 @@ impl Storage {
         store: &mut ShardStore,
         progress: Progress<'_>,
     ) -> Result<Replay, Fault> {
-        let mut replay = guarded(|| store.ledger.replay())?;
+        let empty = || State::with_shelf(FileShelf::new(&self.config.data_dir));
+        let mut replay = guarded(|| store.ledger.replay_into(empty()))?;
         let remembered = replay.cursor.as_ref().map(Mark::of);
         let bounds = store.journal.bounds()?;
         if let Some(cursor) = &replay.cursor
@@ -96,7 +98,7 @@ impl Storage {
                 guarded(|| self.ledger.purge(shard))?;
             }
             guarded(|| store.ledger.clear())?;
-            replay = Replay::default();
+            replay = Replay { state: empty(), cursor: None };
         }
         let mut from = replay.cursor.as_ref().map_or(bounds.start, |cursor| cursor.offset + 1);
         while let Err(fault) = read_into(store, &mut replay, from..bounds.end, progress) {
@@ -104,7 +106,7 @@ impl Storage {
             from = start_of(&*store.journal, successor, from..bounds.end)?;
             guarded(|| self.ledger.purge(shard).and_then(|()| store.ledger.clear()))?;
             crash::point("purged");
-            replay = Replay::default();
+            replay = Replay { state: empty(), cursor: None };
         }
         if replay.cursor.is_some() {
             self.check_cluster(&replay)?;
@@ -179,7 +181,7 @@ pub fn read_into(
     let before = replay.cursor.as_ref().map(|cursor| cursor.offset);
     journal.read(offsets.clone(), &mut |offset, bytes| {
         replay.read(offset, bytes)?;
-        if replay.state.unsaved_receipts() >= RECEIPTS_PER_CHECKPOINT {
+        if replay.state.unsaved_events() >= EVENTS_PER_CHECKPOINT {
             save(store, replay)?;
         }
         progress((offset + 1 - offsets.start) as u64, total)

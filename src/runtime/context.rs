@@ -1,6 +1,6 @@
 //! What the shards of one instance share, which is all that a shard's task may touch.
 
-use std::sync::Arc;
+use std::sync::{Arc, atomic::AtomicU64};
 
 use parking_lot::RwLock;
 use tokio::sync::Semaphore;
@@ -28,6 +28,8 @@ pub struct ShardContext {
     pub kafka: Arc<KafkaLink>,
     pub shards: ShardSet,
     pub unrecorded: Unrecorded,
+    /// See [`ParkedShare`](super::parking_budget::ParkedShare).
+    pub parked_bytes: AtomicU64,
     pub openings: Arc<Semaphore>,
     /// A reload replaces it.
     pub loaded_config: RwLock<Arc<LoadedConfig>>,

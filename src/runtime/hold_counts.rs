@@ -30,7 +30,7 @@ impl HoldCounts {
         self.is_stale |= has_changed;
         let began = Instant::now();
         if self.is_stale && began >= self.due {
-            let tally = HoldTally::of_holds(engine.state().open_events());
+            let tally = HoldTally::of_holds(engine.state().active_events());
             let holds = tally.summaries(|operation| engine.workflow_of(operation).map(Arc::as_ref), config);
             (self.holds, self.is_stale) = (holds.into(), false);
             self.due = began + SHORTEST_REST.max(began.elapsed() * REST_PER_WORK);

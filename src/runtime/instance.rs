@@ -56,6 +56,7 @@ impl Instance {
         Ok(Arc::new(Self {
             context: Arc::new(ShardContext {
                 unrecorded: Unrecorded::default(),
+                parked_bytes: 0.into(),
                 openings: Arc::new(Semaphore::new(SHARDS_OPENING_AT_ONCE)),
                 storage: storage.clone(),
                 metrics: metrics.clone(),
@@ -96,6 +97,10 @@ impl Instance {
             }
         }
         *self.probes.lock() = probes;
+    }
+
+    pub fn unrecorded(&self) -> &Unrecorded {
+        &self.context.unrecorded
     }
 
     pub(super) fn expire_unrecorded_replies(&self) {

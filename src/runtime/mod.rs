@@ -21,6 +21,7 @@ mod names;
 mod offline;
 pub mod open;
 mod open_files;
+mod parking_budget;
 mod per_topic;
 pub mod private;
 mod reload;

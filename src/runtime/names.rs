@@ -78,7 +78,7 @@ impl Storage {
     fn saved_state(&self, shard: &ShardId) -> Option<State> {
         let view = self.ledger.view(shard);
         let (saved, definitions) = guarded(|| Ok((view.saved()?, view.definitions()?))).ok()?;
-        Some(State::restore(saved?.meta, definitions, Vec::new()))
+        Some(State::restore(saved?.meta, definitions))
     }
 }
 

@@ -29,7 +29,8 @@ impl Storage {
         purpose: Purpose<'_>,
         commands: impl IntoIterator<Item = C>,
     ) -> Result<Vec<C::Output>, Fault> {
-        let (mut engine, _) = self.open(shard, store_lock, purpose, &mut Vec::new(), &|_, _| Ok(()))?;
+        let (mut engine, _) =
+            self.open(shard, store_lock, purpose, &mut Default::default(), &|_, _| Ok(()))?;
         engine.drain();
         let execute = |command: C| {
             let output = engine.execute(command)?;
@@ -61,10 +62,10 @@ impl Storage {
         }
         renames::check(&self.current_config(), shard, &replay.state)?;
         let mut engine = if writes {
-            self.open(shard, store_lock, Purpose::Amend, &mut Vec::new(), &|_, _| Ok(()))?.0
+            self.open(shard, store_lock, Purpose::Amend, &mut Default::default(), &|_, _| Ok(()))?.0
         } else {
             let store = store_lock.take().expect("examining has filled it");
-            self.engine(self.current_config(), shard, replay.state, cursor, store, Vec::new())
+            self.engine(self.current_config(), shard, replay.state, cursor, store, Default::default())
         };
         let output = engine.execute(command).and_then(|output| {
             if writes {

@@ -15,14 +15,14 @@ use crate::{
     config::Config,
     engine,
     engine::{
-        Replay, Returned, Setup, State,
+        Known, Replay, Setup, State,
         log::{
             startup,
             startup::{Mark, Source},
         },
     },
     kafka::{Cleanup, source_compacted},
-    model::{Code, Cursor, EventState, Fault, JournalId, Owner, ShardId, ShardMeta},
+    model::{Code, Cursor, Fault, JournalId, Owner, ShardId, ShardMeta},
 };
 
 pub type Engine = engine::Engine<ShardStore>;
@@ -45,7 +45,7 @@ impl Storage {
         shard: &ShardId,
         store_lock: &mut Option<ShardStore>,
         purpose: Purpose<'_>,
-        known: &mut Vec<Returned>,
+        known: &mut Known,
         progress: Progress<'_>,
     ) -> Result<(Engine, Source), Fault> {
         let mut replay = self.examine(shard, store_lock, progress)?;
@@ -126,7 +126,7 @@ impl Storage {
         state: State,
         cursor: Cursor,
         store: ShardStore,
-        known: Vec<Returned>,
+        known: Known,
     ) -> Engine {
         let environment = |name: &str| std::env::var(name).ok();
         let setup = Setup { config, shard: shard.clone(), environment, seed: random() };
@@ -194,5 +194,5 @@ fn take_over(
     {
         cut(&*journal, needed);
     }
-    journal.fetch_bodies(&mut replay.state.open_events().flat_map(EventState::bodies))
+    journal.fetch_bodies(&mut replay.state.open_bodies())
 }

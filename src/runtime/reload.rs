@@ -1,4 +1,5 @@
-//! Taking on a new config while running. Each shard drains and opens again, so no call becomes uncertain.
+//! Taking on a new config while running. Each shard opens again at once and takes its calls in flight along,
+//! so none becomes uncertain, and a slow one keeps no other work back.
 
 use std::{path::Path, sync::Arc};
 
@@ -16,7 +17,7 @@ impl Instance {
         let refusal = self.load(path).map(|loaded_config| self.switch_to(loaded_config)).err();
         match &refusal {
             Some(problem) => tracing::error!(code = problem.code.as_str(), "not reloaded: {problem}"),
-            None => tracing::info!("reloaded; each shard follows once its calls in flight have ended"),
+            None => tracing::info!("reloaded; calls in flight end under the old config"),
         }
         let result = if refusal.is_some() { "refused" } else { "applied" };
         *self.refused_reload.lock() = refusal;
@@ -55,7 +56,7 @@ impl Instance {
         self.set_loaded_config(loaded_config);
         self.start_probes();
         for shard in self.shards() {
-            shard.reopen();
+            shard.reload();
         }
     }
 }

@@ -19,6 +19,7 @@ use super::{
     key_encoding::KeyWatch,
     loaded_config::LoadedConfig,
     open::Engine,
+    parking_budget::ParkedShare,
     shard::{Live, Phase, SendAnswer, Shard, ShardCommand},
     storage::{ShardStore, blocking},
     write,
@@ -27,6 +28,7 @@ use crate::{
     engine::{
         Call, Durable, Returned,
         driver::{Driver, Effect},
+        epochs::Closing,
         log::startup::Source,
     },
     model::{Code, Fault, Problem, Record},
@@ -39,6 +41,29 @@ const LONGEST_SLEEP_MS: u64 = 1_000;
 /// How long the events before an unreadable record get to finish. A `repair move` would hold the rest.
 const FINISH_BEFORE_STOP: Duration = Duration::from_secs(10);
 
+/// The way back for a shard's calls, which outlasts an epoch.
+pub struct Returns {
+    sender: mpsc::UnboundedSender<Returned>,
+    receiver: mpsc::UnboundedReceiver<Returned>,
+    /// The epochs that have ended.
+    pub closing: Closing,
+}
+
+impl Returns {
+    pub fn new() -> Self {
+        let (sender, receiver) = mpsc::unbounded_channel();
+        Self { sender, receiver, closing: Closing::default() }
+    }
+
+    /// Waits until every call of the epochs that have ended is back.
+    pub async fn collect(&mut self, clock: Clock) {
+        while self.closing.awaits_calls() {
+            let returned = self.receiver.recv().await.expect("a sender is kept here");
+            self.closing.returned(returned, clock.now().monotonic_ms);
+        }
+    }
+}
+
 pub struct Serving<'a> {
     context: &'a ShardContext,
     shard: &'a Shard,
@@ -47,13 +72,14 @@ pub struct Serving<'a> {
     driver: Driver<ShardStore, SendAnswer>,
     feed: InboxFeed,
     keys: KeyWatch,
-    returns: (mpsc::UnboundedSender<Returned>, mpsc::UnboundedReceiver<Returned>),
+    returns: &'a mut Returns,
     /// Taken from `returns`, and not yet given to the driver.
     returned: Vec<Returned>,
     commands: mpsc::UnboundedReceiver<ShardCommand>,
     /// Durable, and sent once the shard's status shows what they did.
     answers: Vec<SendAnswer>,
     body_gc: BodyGc,
+    parked: ParkedShare<'a>,
     hold_counts: HoldCounts,
     /// Why the shard is draining, if a record has stopped it.
     stop: Option<Fault>,
@@ -74,6 +100,7 @@ impl<'a> Serving<'a> {
         loaded_config: &'a Arc<LoadedConfig>,
         mut engine: Engine,
         source: &Source,
+        returns: &'a mut Returns,
     ) -> Self {
         let config = &loaded_config.config;
         context.pass_on_pauses(&mut engine);
@@ -96,27 +123,30 @@ impl<'a> Serving<'a> {
         };
         let waker = Waker::from(Arc::new(WakeShard(shard.wake.clone())));
         let (schemas, taken) = (SchemaGate::new(config.clone(), shard.wake.clone()), shard.live.lock().taken);
+        let mut driver = Driver::new(engine, loaded_config.limits.clone(), &waker);
+        driver.inherit(std::mem::take(&mut returns.closing));
         Self {
             context,
             shard,
             loaded_config,
             clock: context.storage.clock,
-            driver: Driver::new(engine, loaded_config.limits.clone(), &waker),
+            driver,
             feed: InboxFeed::new(inbox, schemas, taken),
             keys: KeyWatch::default(),
-            returns: mpsc::unbounded_channel(),
+            returns,
             returned: Vec::new(),
             commands: shard.accept_commands(),
             answers: Vec::new(),
             body_gc: BodyGc::new(config),
+            parked: ParkedShare::new(&context.parked_bytes),
             hold_counts: HoldCounts::new(),
             stop: None,
         }
     }
 
-    /// Runs until the shard has drained or a fault ends the epoch. Returns the store, and the replies
-    /// that the journal may lack.
-    pub async fn run(mut self) -> (ShardStore, Vec<Returned>, Result<(), Fault>) {
+    /// Runs until the shard has drained, or a reload or a fault ends the epoch. What the journal may lack, and the
+    /// calls that are still out, are left in the shard's [`Returns`].
+    pub async fn run(mut self) -> (ShardStore, Result<(), Fault>) {
         let result = self.serve().await;
         match self.context.kafka.fetcher() {
             Some(_) => self.feed.close(),
@@ -127,12 +157,10 @@ impl<'a> Serving<'a> {
         drop((self.commands, self.answers));
         let (store, mut closing) = self.driver.close();
         for returned in self.returned {
-            closing.returned(returned);
+            closing.returned(returned, self.clock.now().monotonic_ms);
         }
-        while closing.awaits_calls() {
-            closing.returned(self.returns.1.recv().await.expect("a sender is kept here"));
-        }
-        (store, closing.into_unrecorded(), result.and(self.stop.map_or(Ok(()), Err)))
+        self.returns.closing = closing;
+        (store, result.and(self.stop.map_or(Ok(()), Err)))
     }
 
     async fn serve(&mut self) -> Result<(), Fault> {
@@ -148,7 +176,9 @@ impl<'a> Serving<'a> {
             for send_answer in self.answers.drain(..) {
                 send_answer();
             }
-            if self.driver.is_drained() {
+            // The turn has written all that there was to write, so only calls are left.
+            let only_reloads = self.shard.wants_reload() && !self.shard.wants_drain() && self.stop.is_none();
+            if self.driver.is_drained() || only_reloads && self.driver.is_draining() {
                 return Ok(());
             }
             if wrote || self.driver.wants_to_read_on(self.clock.now().monotonic_ms) {
@@ -161,11 +191,15 @@ impl<'a> Serving<'a> {
     }
 
     fn take_inputs(&mut self) -> Result<(), Fault> {
-        self.returned.extend(std::iter::from_fn(|| self.returns.1.try_recv().ok()));
+        self.returned.extend(std::iter::from_fn(|| self.returns.receiver.try_recv().ok()));
         // Read after the replies are in, or a receipt could be dated before its call arrived.
         self.driver.tick(self.clock.now());
-        self.driver.engine_mut().window = self.context.window(&self.loaded_config.config);
-        if !self.driver.is_draining() && (self.shard.wants_drain() || self.feed.is_closed()) {
+        let (engine, config) = (self.driver.engine_mut(), &self.loaded_config.config);
+        let parked_elsewhere = self.parked.update(engine.state().parked_bytes());
+        engine.parking_cap = config.limits.parking_cap(self.context.shards.count(), parked_elsewhere);
+        engine.window = self.context.window(config);
+        let must_end = self.shard.wants_drain() || self.shard.wants_reload() || self.feed.is_closed();
+        if must_end && !self.driver.is_draining() {
             self.driver.drain();
         }
         for returned in self.returned.drain(..) {
@@ -250,7 +284,7 @@ impl<'a> Serving<'a> {
     fn stop_if_source_failed(&mut self) {
         if !self.driver.is_draining()
             && let Some((problem, since)) = self.feed.failure()
-            && (self.driver.engine().is_settled() || since.elapsed() > FINISH_BEFORE_STOP)
+            && (self.driver.is_settled() || since.elapsed() > FINISH_BEFORE_STOP)
         {
             self.drain_and_stop(Fault::Stop(problem));
         }
@@ -266,7 +300,8 @@ impl<'a> Serving<'a> {
             crash::point("claimed");
         }
         for call in calls {
-            let (loaded, returns, clock) = (self.loaded_config.clone(), self.returns.0.clone(), self.clock);
+            let (loaded, returns, clock) =
+                (self.loaded_config.clone(), self.returns.sender.clone(), self.clock);
             tokio::spawn(async move {
                 let target = &*loaded.targets[call.target];
                 returns.send(make_call(call, target, &loaded.limits, clock).await).ok();
@@ -312,7 +347,7 @@ impl<'a> Serving<'a> {
             pauses: state.meta.binding.pauses().to_vec(),
             holds: self.hold_counts.holds.clone(),
             taken: self.feed.taken(),
-            settled: !self.driver.is_draining() && !awaits_registry && engine.is_settled(),
+            settled: !self.driver.is_draining() && !awaits_registry && self.driver.is_settled(),
         };
     }
 
@@ -320,7 +355,7 @@ impl<'a> Serving<'a> {
         let now_ms = self.clock.now().monotonic_ms;
         let sleep_ms = self.driver.next_wake_ms(now_ms).saturating_sub(now_ms).min(LONGEST_SLEEP_MS);
         tokio::select! {
-            _ = self.returns.1.recv_many(&mut self.returned, usize::MAX) => {}
+            _ = self.returns.receiver.recv_many(&mut self.returned, usize::MAX) => {}
             () = self.shard.wake.notified() => {}
             Some(command) = self.commands.recv() => {
                 self.driver.tick(self.clock.now());
@@ -335,7 +370,7 @@ impl<'a> Serving<'a> {
 fn parking_full() -> Problem {
     Problem::new(
         Code::ParkingFull,
-        "parked events have reached `limits.parked`, so reading has paused and the rest stay in the source. Resolve \
-         held operations, mend the paused target, or raise the limit.",
+        "parked events have reached `limits.parked_total` or `limits.parked`, so reading has paused and the rest stay \
+         in the source. Resolve held operations, mend the paused target, or raise the limit.",
     )
 }

@@ -84,6 +84,7 @@ pub struct Shard {
     commands: Mutex<Option<mpsc::UnboundedSender<ShardCommand>>>,
     released: AtomicBool,
     reopening: AtomicBool,
+    reloading: AtomicBool,
     /// Ends a wait between epochs.
     hurry: Notify,
     /// From just before its `Open` until the epoch ends.
@@ -104,6 +105,7 @@ impl Shard {
             commands: Mutex::default(),
             released: false.into(),
             reopening: false.into(),
+            reloading: false.into(),
             hurry: Notify::new(),
             writing: watch::Sender::new(false),
         }
@@ -130,6 +132,17 @@ impl Shard {
         self.reopening.store(true, Ordering::SeqCst);
         self.wake.notify_one();
         self.hurry.notify_one();
+    }
+
+    /// Makes it open again under the latest config, without waiting for its calls.
+    pub fn reload(&self) {
+        self.reloading.store(true, Ordering::SeqCst);
+        self.wake.notify_one();
+        self.hurry.notify_one();
+    }
+
+    pub fn wants_reload(&self) -> bool {
+        self.reloading.load(Ordering::SeqCst)
     }
 
     pub fn wants_drain(&self) -> bool {
@@ -189,6 +202,7 @@ impl Shard {
     /// The new epoch meets every request to reopen so far.
     pub(super) fn begin_epoch(&self) {
         self.reopening.store(false, Ordering::SeqCst);
+        self.reloading.store(false, Ordering::SeqCst);
     }
 
     pub(super) fn set_writing(&self, is_writing: bool) {

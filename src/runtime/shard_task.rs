@@ -17,14 +17,14 @@ use super::{
     loaded_config::LoadedConfig,
     open::{Engine, Purpose},
     schemas::wanted_by_parked,
-    serve::Serving,
+    serve::{Returns, Serving},
     shard::{Phase, Shard},
     storage::{ShardStore, blocking, internal_error},
 };
 use crate::{
     config::{Config, JournalKind},
     decode::schema::SchemaName,
-    engine::{Returned, log::startup::Source},
+    engine::{Known, Returned, log::startup::Source},
     model::{Code, Fault},
     registry::SchemaGate,
 };
@@ -44,25 +44,35 @@ pub struct ShardTask {
     context: Arc<ShardContext>,
     has_opened: bool,
     served_this_epoch: bool,
+    returns: Returns,
 }
 
 impl ShardTask {
     pub fn spawn(shard: Arc<Shard>, context: Arc<ShardContext>) {
         let core = shard.core;
-        core.spawn(Self { shard, context, has_opened: false, served_this_epoch: false }.run());
+        core.spawn(
+            Self { shard, context, has_opened: false, served_this_epoch: false, returns: Returns::new() }
+                .run(),
+        );
     }
 
     async fn run(mut self) {
         let (shard, mut delay) = (self.shard.clone(), REOPEN_FIRST);
-        while !shard.is_released() {
+        // Calls that a reload has left out must be recorded before the shard is let go.
+        while !shard.is_released() || self.returns.closing.awaits_calls() {
             let began = Instant::now();
             // In this order, so that a reload either is seen here or asks for another epoch.
             shard.begin_epoch();
             let loaded_config = self.context.loaded_config.read().clone();
             let epoch = AssertUnwindSafe(self.epoch(&loaded_config)).catch_unwind().await;
-            let ended = epoch.unwrap_or_else(|_| Err(internal_error("a shard panicked")));
+            let ended = epoch.unwrap_or_else(|_| {
+                // Nothing counts the calls of the epoch that has panicked, so they must not come back.
+                self.returns = Returns::new();
+                Err(internal_error("a shard panicked"))
+            });
             shard.refuse_commands();
-            shard.set_writing(false);
+            let has_calls_out = self.returns.closing.awaits_calls();
+            shard.set_writing(has_calls_out);
             let served = std::mem::take(&mut self.served_this_epoch);
             delay = if served && began.elapsed() > MAX_REOPEN_DELAY {
                 REOPEN_FIRST
@@ -70,7 +80,7 @@ impl ShardTask {
                 (delay * 2).min(MAX_REOPEN_DELAY)
             };
             let pause = match ended {
-                _ if shard.is_released() => break,
+                _ if shard.is_released() && !has_calls_out => break,
                 Ok(()) => {
                     shard.live.lock().phase = Phase::Opening;
                     continue;
@@ -93,29 +103,38 @@ impl ShardTask {
         let turn = self.context.openings.clone().acquire_owned().await.expect("it is never closed");
         let (shard, context, config) =
             (self.shard.clone(), self.context.clone(), loaded_config.config.clone());
-        let (mut unrecorded, has_opened) = (context.unrecorded.take(&shard.id), self.has_opened);
-        let (mut store_lock, opened, unrecorded) = blocking(move || {
-            let opened = open(&shard, &context, &config, &mut store_lock, &mut unrecorded, has_opened);
+        let known =
+            Known { replies: context.unrecorded.take(&shard.id), ..self.returns.closing.take_known() };
+        let has_opened = self.has_opened;
+        let (mut store_lock, opened, known) = blocking(move || {
+            let mut known = known;
+            let opened = open(&shard, &context, &config, &mut store_lock, &mut known, has_opened);
             let opened = opened.and_then(|(engine, source)| Ok((wanted_by_parked(&engine)?, engine, source)));
             drop(turn);
-            Ok((store_lock, opened, unrecorded))
+            Ok((store_lock, opened, known))
         })
         .await?;
-        self.context.unrecorded.keep(&self.shard.id, unrecorded);
-        let (schemas, engine, source) = opened?;
+        let (schemas, engine, source): (Vec<SchemaName>, _, _) = match opened {
+            Ok(opened) => opened,
+            Err(fault) => {
+                self.keep_replies(known.replies, true).await;
+                return Err(fault);
+            }
+        };
         self.has_opened = true;
         if !self.await_schemas(&schemas, &loaded_config.config, source.partitions).await {
             let (store, unrecorded) = engine.abandon();
             *store_lock = Some(store);
-            self.context.unrecorded.keep(&self.shard.id, unrecorded);
+            self.keep_replies(unrecorded, true).await;
             return Ok(());
         }
         self.served_this_epoch = true;
         let ledger_number = engine.store.ledger_number;
-        let (store, unrecorded, result) =
-            Serving::new(&self.context, &self.shard, loaded_config, engine, &source).run().await;
+        let serving =
+            Serving::new(&self.context, &self.shard, loaded_config, engine, &source, &mut self.returns);
+        let (store, result) = serving.run().await;
         *store_lock = Some(store);
-        self.context.unrecorded.keep(&self.shard.id, unrecorded);
+        self.keep_replies(Vec::new(), result.is_err()).await;
         let (Err(fault), storage) = (result, self.context.storage.clone()) else { return Ok(()) };
         blocking(move || {
             storage.drop_if_broken(&mut store_lock, ledger_number, &fault);
@@ -124,12 +143,21 @@ impl ShardTask {
         .await
     }
 
+    /// Keeps what the journal lacks for the next epoch. Only a reload goes on without waiting for the calls.
+    async fn keep_replies(&mut self, mut replies: Vec<Returned>, waits_for_calls: bool) {
+        if waits_for_calls {
+            self.returns.collect(self.context.storage.clock).await;
+        }
+        replies.extend(self.returns.closing.take_known().replies);
+        self.context.unrecorded.keep(&self.shard.id, replies);
+    }
+
     /// False if the shard is told to drain before the registry has answered.
     async fn await_schemas(&self, ids: &[SchemaName], config: &Arc<Config>, partitions: u32) -> bool {
         let shard = &self.shard;
         let mut schemas = SchemaGate::new(config.clone(), shard.wake.clone());
         while !schemas.has(ids) {
-            if shard.wants_drain() {
+            if shard.wants_drain() || shard.wants_reload() {
                 return false;
             }
             if let Some(problem) = &schemas.problem {
@@ -188,7 +216,7 @@ fn open(
     context: &ShardContext,
     config: &Arc<Config>,
     store_lock: &mut Option<ShardStore>,
-    unrecorded: &mut Vec<Returned>,
+    known: &mut Known,
     has_opened: bool,
 ) -> Result<(Engine, Source), Fault> {
     // Two owners that each opened again when fenced would fence each other for ever.
@@ -196,12 +224,13 @@ fn open(
         group.confirm_membership(&shard.id)?;
     }
     let (logged, replayed) = (Mutex::new(None::<Instant>), AtomicU64::new(0));
+    let has_calls_out = !known.live_epochs.is_empty();
     let progress = |read: u64, total: u64| {
         // A total of 0 marks the last call before the `Open`. A release either sees this, or is seen below.
         if total == 0 {
             shard.set_writing(true);
         }
-        if shard.is_released() {
+        if shard.is_released() && !has_calls_out {
             return Err(Fault::Fenced);
         }
         let mut live = shard.live.lock();
@@ -220,7 +249,7 @@ fn open(
         Ok(())
     };
     let (engine, source) =
-        context.storage.open(&shard.id, store_lock, Purpose::Run(config), unrecorded, &progress)?;
+        context.storage.open(&shard.id, store_lock, Purpose::Run(config), known, &progress)?;
     shard.end_offset.fetch_max(source.end_offset, Ordering::Relaxed);
     tracing::info!(shard = %shard.id, replayed = replayed.into_inner(), position = engine.state().position(), "opened");
     Ok((engine, source))

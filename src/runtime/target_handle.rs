@@ -16,8 +16,8 @@ use crate::{
     engine::{
         Call,
         limits::{
-            breaker::Observation,
             limiter::Limiter,
+            observation::Observation,
             target::{TargetLimits, TargetSignal},
         },
     },
@@ -65,7 +65,7 @@ impl TargetHandle {
     /// Sends the target's harmless probe whenever its limiter wants one. Never returns.
     pub async fn keep_probing(&self) {
         loop {
-            match self.limits.probe_at_ms() {
+            match self.limits.read(Limiter::probe_at_ms) {
                 None => self.probe_wanted.notified().await,
                 Some(due_ms) if due_ms > self.clock.now().monotonic_ms => {
                     let due = self.clock.instant(due_ms).into();

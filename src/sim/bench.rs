@@ -8,7 +8,7 @@ use super::{source::TOPIC, world::START_MS};
 use crate::{
     config::Config,
     engine::{
-        Call, Engine, Now, Returned, Setup,
+        Call, Engine, Known, Now, Returned, Setup,
         memory::{MemoryJournal, MemoryStore},
     },
     model::{OperationState, Record, Reply, ShardId, ShardMeta, SourceBinding, Verdict},
@@ -67,7 +67,7 @@ impl Bench {
         let mut journal =
             MemoryJournal::starting_with(ShardMeta { binding, clock_ms: START_MS, ..ShardMeta::default() });
         let now = Now { wall_ms: START_MS, monotonic_ms: 0 };
-        let engine = journal.open(setup(&config), MemoryStore::default(), Vec::new(), now).unwrap();
+        let engine = journal.open(setup(&config), MemoryStore::default(), Known::default(), now).unwrap();
         Self { engine, config, journal, now, delivered: 0 }
     }
 
@@ -77,7 +77,8 @@ impl Bench {
     }
 
     /// A new epoch with an empty ledger, and with replies that the last one did not record.
-    pub fn reopen(&mut self, known: Vec<Returned>) {
+    pub fn reopen(&mut self, replies: Vec<Returned>) {
+        let known = Known { replies, ..Known::default() };
         let store = self.engine.store.without_ledger();
         self.engine = self.journal.open(setup(&self.config), store, known, self.now).unwrap();
     }
@@ -134,7 +135,7 @@ impl Bench {
     /// Makes every call that is due at these targets, and returns their events' IDs.
     pub fn call(&mut self, targets: &[usize]) -> Vec<String> {
         for target in targets {
-            self.engine.claim(*target, usize::MAX).unwrap();
+            self.engine.claim(*target, Default::default(), usize::MAX).unwrap();
         }
         let calls = self.write();
         let ids = calls.iter().map(|call| call.request.path[1..].to_owned()).collect();
@@ -158,7 +159,7 @@ impl Bench {
 
     /// Each held event's ID and code.
     pub fn holds(&self) -> Vec<String> {
-        let held = self.engine.state().open_events().flat_map(|event| {
+        let held = self.engine.state().active_events().flat_map(|event| {
             let held = event.operations.iter().filter(|operation| operation.state == OperationState::Held);
             held.map(|operation| {
                 format!("{} {}", event.id.as_ref().unwrap(), operation.problem.as_ref().unwrap().code)

@@ -12,11 +12,12 @@ pub enum Seen {
     AckLost, OpenMishandled, Outage, BadVerdict, LookupFails, Tardy, ProviderFails, WebhookLate, WebhookTwice,
     WebhookNever,
     // Planned changes.
-    Handover, RollingRestart, ConfigEdit, Resend, Snapshot, Erase, Meddling,
+    Handover, RollingRestart, Reload, ConfigEdit, Resend, Snapshot, Erase, Meddling,
     // Kinds of run.
     FileSource, SharedGate, ClockSkew, DayLongOutage,
     // The journal and its owners.
     Takeover, Fenced, ZombieCall, VoidRecord, RepeatedOpen, LateFirstRecord, GapRead, Recalled, SendByPassed,
+    CallsTakenAlong, RepliesHandedOver,
     Drained, BaseCutShort, JournalCut, LedgerTrimmedAway, ReceiptCarried, ReplayCompared, ReplayComparedAfterCut,
     // Erasures.
     JournalCopied, JournalRewritten, SwitchVoid, SuccessorFollowed, OutputErased,

@@ -104,5 +104,5 @@ fn events_of(state: &mut State) -> BTreeMap<(u64, Option<u32>), EventState> {
     let receipts = state.checkpoint().receipts.into_iter();
     let finished =
         receipts.map(|receipt| ((receipt.number, Some(receipt.segment)), decode_event(&receipt.bytes)));
-    finished.chain(state.open_events().map(|event| ((event.number, None), event.clone()))).collect()
+    finished.chain(state.open_events().map(|event| ((event.number, None), event.into_owned()))).collect()
 }

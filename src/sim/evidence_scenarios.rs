@@ -96,7 +96,7 @@ struct Stage {
 
 impl Stage {
     fn operation(&self) -> &Operation {
-        &self.bench.engine.state().open_events().next().expect("it is open").operations[0]
+        &self.bench.engine.state().active_events().next().expect("it is open").operations[0]
     }
 
     fn play(&mut self, next: Move) {
@@ -113,7 +113,7 @@ impl Stage {
                 self.deliver();
             }
             Send => {
-                assert_eq!(self.bench.engine.claim(0, 1).unwrap(), 1, "nothing is due");
+                assert_eq!(self.bench.engine.claim(0, Default::default(), 1).unwrap(), 1, "nothing is due");
                 self.out.extend(self.bench.write());
             }
             Answer(status) => {

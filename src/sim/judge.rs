@@ -23,7 +23,7 @@ impl World {
         let seats = (0..self.plan.shards).map(|shard| self.seat(self.shards[shard].assignee, shard));
         let is_drained = |seat: Seat| {
             self.owners[seat].running().is_some_and(|running| {
-                running.driver.engine().is_settled()
+                running.driver.is_settled()
                     && (self.has_read_all(seat, running) || !running.driver.engine().wants_record())
             })
         };
@@ -132,7 +132,7 @@ impl World {
 
     /// Feeding a file again must resume its events with no person's help.
     fn check_records_came_back(&mut self, running: &Running, has_read_all: bool) {
-        let operations = running.driver.engine().state().open_events().flat_map(|event| &event.operations);
+        let operations = running.driver.engine().state().active_events().flat_map(|event| &event.operations);
         let missing = operations
             .filter_map(|operation| operation.problem.as_ref())
             .any(|problem| problem.code == Code::RecordMissing);

@@ -4,23 +4,22 @@
 use super::{
     configs::PACE_MS,
     coverage::Seen,
-    owner::Running,
     world::{Seat, Step, World},
 };
 use crate::{
-    engine::{Returned, limits::breaker::Observation},
+    engine::{
+        Call, Returned,
+        limits::{limiter::Limiter, observation::Observation},
+    },
     model::Verdict,
 };
-
-/// How much closer than its rate allows one call may follow another that was late.
-const PACE_SLACK_MS: u64 = 20;
 
 /// What the simulator remembers of one target at one node.
 #[derive(Clone, Default)]
 pub struct TargetWatch {
     /// A [`Step::Probe`] is on its way.
     probing: bool,
-    last_claim_ms: Option<u64>,
+    last_sent_ms: Option<u64>,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -33,24 +32,25 @@ pub struct Probe {
 }
 
 impl World {
-    /// After a turn of a deployment whose targets have a rate.
-    pub fn check_rate(&mut self, seat: Seat, running: &mut Running) {
-        let (node, now_ms, mut too_fast) = (self.place(seat).0, self.now_ms, false);
-        for (target, watch) in self.nodes[node].targets.iter_mut().enumerate() {
-            for _ in 0..running.driver.permits().take_count_of_used(target) {
-                let gap_ms = watch.last_claim_ms.replace(now_ms).map_or(u64::MAX, |last_ms| now_ms - last_ms);
-                self.coverage.note_if(gap_ms <= PACE_MS, Seen::Paced);
-                too_fast |= gap_ms < PACE_MS - PACE_SLACK_MS;
+    /// Says whether the node's limits let the call leave now.
+    pub fn lets_leave(&mut self, seat: Seat, call: &Call) -> bool {
+        let (node, now_ms) = (self.place(seat).0, self.now_of(seat).monotonic_ms);
+        let leaves = self.nodes[node].limits.send(call, now_ms);
+        self.coverage.note_if(!leaves, Seen::KeptBack);
+        if leaves && self.plan.deployment.guarded {
+            let last_ms = self.nodes[node].targets[call.target].last_sent_ms.replace(now_ms);
+            let gap_ms = last_ms.map_or(u64::MAX, |last_ms| now_ms - last_ms);
+            self.coverage.note_if(gap_ms <= 2 * PACE_MS, Seen::Paced);
+            if gap_ms < PACE_MS {
+                self.violate("rate", format!("seat {seat} sent faster than a target's rate"));
             }
         }
-        if too_fast {
-            self.violate("rate", format!("seat {seat} claimed faster than a target's rate"));
-        }
+        leaves
     }
 
     /// Grows when a shard of the node takes a paused workflow's trial.
     pub fn trial_times(&self, node: usize) -> u64 {
-        self.nodes[node].limits.workflows.iter().filter_map(|breaker| breaker.trial_at_ms()).sum()
+        self.nodes[node].limits.workflows.iter().filter_map(|breaker| breaker.trial_at_ms(false)).sum()
     }
 
     /// What a call's task does with its reply.
@@ -66,7 +66,7 @@ impl World {
         coverage.note_if(reply.retry_after_ms.is_some(), Seen::RetryAfter);
         coverage.note_if(call.is_lookup() && *while_paused, Seen::LookupInPause);
         coverage.note_if(!*while_paused && target.is_paused(), Seen::TargetPaused);
-        coverage.note_if(!target.is_paused() && !target.admits(), Seen::Suspected);
+        coverage.note_if(target.read(Limiter::is_suspected), Seen::Suspected);
         if was_workflow_paused != is_workflow_paused() {
             coverage.note(if was_workflow_paused { Seen::WorkflowResumed } else { Seen::WorkflowPaused });
         }
@@ -91,14 +91,11 @@ impl World {
                 (Verdict::Done, false, _) => Seen::ProbePassed,
                 _ => Seen::ProbeFailed,
             });
-        } else if limits.probe_at_ms().is_some_and(|due_ms| due_ms <= now_ms) {
+        } else if limits.read(Limiter::probe_at_ms).is_some_and(|due_ms| due_ms <= now_ms) {
             let outage = self.outage_at(&limits.name).filter(|outage| outage.reads_too);
             let answer = Some(Observation {
-                lane: 0,
-                verdict: outage.map_or(Verdict::Done, |outage| outage.verdict),
-                sent_us: now_ms * 1000,
                 retry_after_ms: outage.and_then(|outage| outage.retry_after_ms),
-                costly: false,
+                ..Observation::new(outage.map_or(Verdict::Done, |outage| outage.verdict), now_ms * 1000)
             });
             let took_ms = self.random.u64(1..30);
             return self.after(took_ms, Step::Probe(Probe { answer, ..probe }));
@@ -109,7 +106,7 @@ impl World {
 
     fn plan_probe(&mut self, node: usize, target: usize) {
         let (now_ms, life) = (self.monotonic_ms(node), self.nodes[node].life);
-        if let Some(due_ms) = self.nodes[node].limits.targets[target].probe_at_ms()
+        if let Some(due_ms) = self.nodes[node].limits.targets[target].read(Limiter::probe_at_ms)
             && !std::mem::replace(&mut self.nodes[node].targets[target].probing, true)
         {
             self.after(

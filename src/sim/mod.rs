@@ -34,6 +34,7 @@ mod saga_audit;
 mod saga_histories;
 mod scenarios;
 mod source;
+mod traffic;
 mod webhooks;
 mod world;
 

@@ -64,12 +64,15 @@ impl World {
             seed: self.random.u64(..),
         };
         let (now, owner) = (self.now_of(seat), &mut self.owners[seat]);
-        self.coverage.note_if(!owner.known.is_empty(), Seen::Recalled);
+        let known = owner.closing.take_known();
+        self.coverage.note_if(!known.replies.is_empty(), Seen::Recalled);
+        self.coverage.note_if(!known.live_epochs.is_empty(), Seen::CallsTakenAlong);
         let store = MemoryStore { ledger: owner.ledger.clone(), bodies: self.shards[shard].bodies.clone() };
-        let mut engine = Engine::open(setup, state, cursor, store, std::mem::take(&mut owner.known), now);
+        let mut engine = Engine::open(setup, state, cursor, store, known, now);
         engine.window = self.plan.window;
         let mut driver =
             Driver::new(engine, self.nodes[node].limits.clone(), &Waker::from(owner.alarm.clone()));
+        driver.inherit(std::mem::take(&mut owner.closing));
         if owner.revoked {
             driver.drain();
         }

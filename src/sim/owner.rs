@@ -20,8 +20,9 @@ use super::{
 };
 use crate::{
     engine::{
-        Call, Replay, Returned, Rewrite, Subject,
-        driver::{Ahead, Closing, Driver, Effect, Feed},
+        Call, LateReceipt, Replay, Returned, Rewrite, Subject,
+        driver::{Ahead, Driver, Effect, Feed},
+        epochs::Closing,
         memory::{MemoryLedger, MemoryStore},
     },
     model::{Digest, Fault, Record},
@@ -43,6 +44,8 @@ pub enum Input {
     Returned(Box<Returned>),
     Webhook(Round),
     Revoked,
+    /// What an earlier owner could not record.
+    LateReceipts(Vec<LateReceipt>),
 }
 
 #[derive(Default)]
@@ -53,7 +56,8 @@ pub struct Owner {
     pub ledger: Rc<RefCell<MemoryLedger>>,
     /// An earlier copy of the ledger.
     pub backup: Option<MemoryLedger>,
-    pub known: Vec<Returned>,
+    /// The calls of its earlier epochs.
+    pub closing: Closing,
     /// It knows that it must let go.
     pub revoked: bool,
     /// The group no longer waits for it. Names the fault in the history.
@@ -90,7 +94,7 @@ pub enum Phase {
     Switching,
     Running(Box<Running>),
     /// Its engine is gone. It waits for its calls, if it ever ran.
-    Closing(Option<Closing>),
+    Closing,
 }
 
 /// What an owner does once its next write is durable.
@@ -111,6 +115,12 @@ impl Owner {
     /// A new process finds only what is on its disk.
     pub fn on_disk_of(old: &mut Self) -> Self {
         Self { ledger: old.ledger.clone(), backup: old.backup.take(), ..Self::default() }
+    }
+
+    fn close(&mut self) {
+        if let Phase::Running(running) = std::mem::replace(&mut self.phase, Phase::Closing) {
+            self.closing = running.driver.close().1;
+        }
     }
 
     pub fn is_idle(&self) -> bool {
@@ -212,8 +222,23 @@ impl World {
         }
         match self.take_input(seat, input).and_then(|()| self.with_engine(seat, Self::turn)) {
             Err(fault) => self.abandon(seat, fault),
+            Ok(()) if self.reloads(seat) => {
+                self.owners[seat].close();
+                self.open(seat);
+            }
             Ok(()) => self.leave_if_done(seat),
         }
+    }
+
+    /// Whether the owner opens the shard again now, and takes its calls along.
+    fn reloads(&mut self, seat: Seat) -> bool {
+        let (owner, is_kafka) = (&self.owners[seat], !self.plan.from_file);
+        let is_between_writes = owner.running().is_some_and(|running| !running.driver.engine().is_writing());
+        is_between_writes
+            && is_kafka
+            && !owner.revoked
+            && owner.eviction.is_none()
+            && self.strikes(Seen::Reload)
     }
 
     /// Runs `act` if the owner is running. The engine is lost if its process dies meanwhile.
@@ -224,7 +249,7 @@ impl World {
     ) -> Result<(), Fault> {
         let node = self.place(seat).0;
         let life = self.nodes[node].life;
-        match std::mem::replace(&mut self.owners[seat].phase, Phase::Closing(None)) {
+        match std::mem::replace(&mut self.owners[seat].phase, Phase::Closing) {
             Phase::Running(mut running) => {
                 let result = act(self, seat, &mut running);
                 if self.nodes[node].life == life {
@@ -254,11 +279,7 @@ impl World {
         }
         let owner = &mut self.owners[seat];
         owner.session += 1;
-        owner.phase = match std::mem::take(&mut owner.phase) {
-            Phase::Running(running) => Phase::Closing(Some(running.driver.close().1)),
-            closing @ Phase::Closing(_) => closing,
-            _ => Phase::Closing(None),
-        };
+        owner.close();
         self.leave_if_done(seat);
     }
 
@@ -289,16 +310,24 @@ impl World {
                 self.coverage.note(Seen::SendByPassed);
                 self.take_back(seat, Returned::unsent(*call));
             }
-            Input::Send(call) if call.is_lookup() => self.ask(seat, call),
             Input::Send(call) => {
                 let is_zombie = owner.eviction.is_some();
-                if !self.nodes[self.place(seat).0].limits.admits(&call) {
-                    self.coverage.note(Seen::KeptBack);
+                if !self.lets_leave(seat, &call) {
                     self.take_back(seat, Returned::unsent(*call));
-                    return Ok(());
+                } else if call.is_lookup() {
+                    self.ask(seat, call);
+                } else {
+                    self.coverage.note_if(is_zombie, Seen::ZombieCall);
+                    self.send(seat, *call);
                 }
-                self.coverage.note_if(is_zombie, Seen::ZombieCall);
-                self.send(seat, *call);
+            }
+            Input::LateReceipts(receipts) => {
+                if let Phase::Running(running) = &mut owner.phase {
+                    self.coverage.note(Seen::RepliesHandedOver);
+                    receipts
+                        .iter()
+                        .for_each(|receipt| running.driver.engine_mut().record_late_receipt(receipt));
+                }
             }
             Input::Returned(returned) => self.take_back(seat, *returned),
             Input::Webhook(round) => self.hand_webhook(seat, round),
@@ -314,10 +343,10 @@ impl World {
 
     fn take_back(&mut self, seat: Seat, mut returned: Returned) {
         self.observe(seat, &mut returned);
-        match &mut self.owners[seat].phase {
+        let (now_ms, owner) = (self.now_of(seat).monotonic_ms, &mut self.owners[seat]);
+        match &mut owner.phase {
             Phase::Running(running) => running.driver.returned(returned),
-            Phase::Closing(Some(closing)) => closing.returned(returned),
-            _ => unreachable!("an owner waits for its calls"),
+            _ => owner.closing.returned(returned, now_ms),
         }
     }
 
@@ -330,9 +359,6 @@ impl World {
         self.coverage.note_if(has_filled_parking, Seen::ParkingCapReached);
         if trial_times > 0 && self.trial_times(node) > trial_times {
             self.coverage.note(Seen::Trial);
-        }
-        if self.plan.deployment.guarded {
-            self.check_rate(seat, running);
         }
         self.carry_out(seat, running)
     }
@@ -412,13 +438,17 @@ impl World {
         let owner = &mut self.owners[seat];
         match &owner.phase {
             Phase::Running(running) if running.driver.is_drained() => self.coverage.note(Seen::Drained),
-            Phase::Closing(closing) if !closing.as_ref().is_some_and(Closing::awaits_calls) => {}
+            Phase::Closing if !owner.closing.awaits_calls() => {}
             _ => return,
         }
-        if let Phase::Closing(Some(closing)) = std::mem::take(&mut owner.phase) {
-            owner.known = closing.into_unrecorded();
+        (owner.phase, owner.revoked) = (Phase::Idle, false);
+        let receipts: Vec<_> = owner.closing.unrecorded().iter().filter_map(LateReceipt::of).collect();
+        let shard = self.place(seat).1;
+        let successor = self.seat(self.shards[shard].assignee, shard);
+        if successor != seat && !receipts.is_empty() {
+            let wait_ms = self.any_delay_ms();
+            self.tell(successor, wait_ms, Input::LateReceipts(receipts));
         }
-        owner.revoked = false;
         self.trace(format_args!("seat {seat} is idle"));
         self.end_eviction(seat);
         let backoff_ms = self.random.u64(1..200);

@@ -52,7 +52,9 @@ impl World {
         if !self.rows.is_empty() && self.strikes(Seen::Erase) {
             self.erase(seat, running, act);
         }
-        for event in running.driver.engine().state().open_events().cloned().collect::<Vec<_>>() {
+        for event in
+            running.driver.engine().state().open_events().map(|event| event.into_owned()).collect::<Vec<_>>()
+        {
             for (index, operation) in event.operations.iter().enumerate() {
                 // A person sees only what is durable.
                 let seen = self.shards[self.place(seat).1].audit.row_and_operation(event.number, index);

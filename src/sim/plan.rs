@@ -15,7 +15,7 @@ use crate::{engine::Window, model::Verdict};
 pub const LONG_OUTAGE_MS: u64 = 26 * HOUR_MS;
 
 /// Per thousand opportunities.
-const RATES: [(Seen, u32); 24] = [
+const RATES: [(Seen, u32); 25] = [
     (Seen::Crash, 12),
     (Seen::Freeze, 15),
     (Seen::LedgerLost, 400),
@@ -30,6 +30,7 @@ const RATES: [(Seen, u32); 24] = [
     (Seen::BadVerdict, 200),
     (Seen::Handover, 10),
     (Seen::RollingRestart, 10),
+    (Seen::Reload, 30),
     (Seen::ConfigEdit, 600),
     (Seen::Resend, 300),
     (Seen::Erase, 100),

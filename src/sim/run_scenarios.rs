@@ -258,7 +258,7 @@ impl Stage {
     fn send(&mut self, status: u16) -> Option<String> {
         self.read();
         self.bench.engine.prepare().unwrap();
-        self.bench.engine.claim(0, 1).unwrap();
+        self.bench.engine.claim(0, Default::default(), 1).unwrap();
         let call = self.bench.write().pop()?;
         let body = String::from_utf8_lossy(&call.request.body);
         let tag = body.trim_end_matches("\"}").rsplit('"').next().filter(|tag| tag.len() == 1);
@@ -320,7 +320,7 @@ fn a_step_paused_while_it_is_checked_keeps_no_other_waiting() {
     stage.bench.restart();
     assert!(stage.bench.deliver("1", "paid", None) && stage.bench.deliver("2", "shipped", None));
     stage.bench.engine.prepare().unwrap();
-    stage.bench.engine.claim(0, 1).unwrap();
+    stage.bench.engine.claim(0, Default::default(), 1).unwrap();
     let question = stage.bench.write().pop().unwrap();
     assert_eq!(question.request.path, "/may-paid");
 

@@ -2,6 +2,7 @@
 //! the settings that it does not draw.
 
 use super::{bench::*, world::START_MS};
+use crate::engine::schedule::Supply;
 use crate::{
     engine::{commands::ReplaceBinding, intake::renames, sabotage},
     model::{Code, Cutover, Fault, LostStretch, Record, ShardId, SourceBinding},
@@ -16,6 +17,7 @@ fn a_file_fed_again_resumes_its_events_even_at_the_parking_cap() {
     bench.write();
     bench.restart();
     assert!(bench.engine.is_at_parking_cap());
+    bench.engine.parking_cap = 100;
     let wanted = ["a", "b", "c", "d"].map(|id| bench.deliver(id, "Paid", None));
     assert_eq!(wanted, [true, true, true, false], "the cap holds again from the first new event");
     assert_eq!(bench.call(&[BILLING]), ["a", "b", "c"]);
@@ -46,10 +48,13 @@ fn dead_email_does_not_stop_charges() {
         assert!(bench.deliver(id, "Shipped", None));
     }
     for paused in [&[][..], &[BILLING, MAIL]] {
-        bench.engine.make_room(|target| paused.contains(&target));
+        bench
+            .engine
+            .make_room(|target| if paused.contains(&target) { Supply::Stalled } else { Supply::Ample });
+        bench.wait_hours(1);
         assert!(!bench.engine.wants_record(), "nothing is gained by parking with {paused:?} paused");
     }
-    bench.engine.make_room(|target| target == MAIL);
+    bench.engine.make_room(|target| if target == MAIL { Supply::Paused } else { Supply::Ample });
     assert!(bench.deliver("c", "Paid", None));
     assert_eq!(bench.call(&[BILLING]), ["c"]);
     assert_eq!(bench.engine.state().position(), 3);
@@ -158,7 +163,7 @@ fn a_journal_with_no_record_of_names_is_judged_by_its_definitions() {
 fn a_reply_from_an_earlier_epoch_moves_the_offset_only_once_it_is_durable() {
     let mut bench = Bench::new(kafka(), "");
     bench.deliver("a", "Shipped", None);
-    bench.engine.claim(MAIL, 1).unwrap();
+    bench.engine.claim(MAIL, Default::default(), 1).unwrap();
     let known = bench.write().into_iter().map(done).collect();
     bench.reopen(known);
     assert_eq!((bench.engine.state().position(), bench.engine.durable_position()), (1, 0));
@@ -177,7 +182,7 @@ fn a_workflow_keeps_its_own_order_when_its_group_changes() {
         };
         bench.engine.read(record).unwrap();
     }
-    bench.engine.claim(MAIL, 1).unwrap();
+    bench.engine.claim(MAIL, Default::default(), 1).unwrap();
     bench.write();
     bench.config = parse(&format!("{CONFIG}    ordering: mail"));
     bench.restart();

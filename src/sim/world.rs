@@ -153,6 +153,7 @@ impl World {
 
     pub fn run(&mut self) {
         sabotage::ONE_ENTRY_PER_RECORD.set(self.plan.tiny_records);
+        sabotage::PACK_AT_ONCE.set(self.plan.tiny_records);
         self.trace(format_args!("{:?}", self.plan));
         while !self.finished && self.violations.is_empty() {
             let next = self.queue.pop_first();

@@ -22,8 +22,9 @@ use crate::{
 const BUDGET_BYTES: usize = 24 << 20;
 const LEAST_INBOX_BYTES: usize = 128 << 10;
 const MAX_INBOX_BYTES: usize = 2 << 20;
-/// What one fetch may bring of one partition.
-const FETCH_BYTES: &str = "262144";
+/// What one fetch may bring, besides a first batch of any size. The client decompresses all of it at once, and
+/// large records can grow a thousandfold.
+const FETCH_BYTES: &str = "131072";
 /// Room for that. Among many shards an inbox's share is less, so it may borrow what the others leave free.
 const BORROWING_INBOX_BYTES: usize = 1 << 20;
 const LOOK_AGAIN: Duration = Duration::from_millis(2);
@@ -39,9 +40,8 @@ pub struct Fetcher {
 
 impl Fetcher {
     pub fn start(cluster: Arc<Cluster>) -> Result<Self, Problem> {
-        let consumer = cluster
-            .clients
-            .create(&cluster.clients.consumer_over(&[("max.partition.fetch.bytes", FETCH_BYTES)]))?;
+        let consumer =
+            cluster.clients.create(&cluster.clients.consumer_over(&[("fetch.max.bytes", FETCH_BYTES)]))?;
         let (feeds, new_feeds) = mpsc::channel();
         let thread =
             FetchThread { cluster, feeds: BTreeMap::new(), complaint: None, damaged: BTreeSet::new() };

@@ -46,6 +46,12 @@ fn a_full_disk() {
 }
 
 #[test]
+#[ignore = "slow: tests/run full"]
+fn an_overloaded_target_a_refused_tenant_and_a_busy_key() {
+    survives(Plan { events_per_second: 250, ..instances(2) }, [Overload, RefusedTenant, BusyKey, Kill]);
+}
+
+#[test]
 fn sigkill_with_a_local_journal() {
     survives(local_journal(), [Kill, KillTwice]);
 }
@@ -82,7 +88,17 @@ fn a_record_that_stops_its_shard_leaves_no_call_without_a_receipt() {
 #[ignore = "slow: tests/run full"]
 fn faults_meet_compensations_when_every_event_is_a_saga() {
     let plan = Plan { sagas: Share(1), events_per_second: 60, ..instances(2) };
-    let findings = survives(plan, [Crash("replied"), Freeze, Data(Wiped)]);
+    let mut rig = Rig::start("sagas", plan);
+    for fault in [Crash("replied"), Freeze, Data(Wiped)] {
+        rig.inject(fault);
+    }
+    // Which calls a fault meets is chance.
+    for _ in 0..10 {
+        if !rig.has_troubled_compensation() {
+            rig.inject(Kill);
+        }
+    }
+    let findings = rig.finish();
     assert!(findings.troubled_compensations > 0, "no fault met a compensation");
 }
 

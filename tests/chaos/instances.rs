@@ -34,6 +34,7 @@ fn two_with_holds(label: &str, changes: Value) -> (Scene, [Instance; 2]) {
     scene.receiver.script(move |call| Behaviour::status(if rejects(call) { 422 } else { 200 }));
     let mut instances = [(); 2].map(|()| {
         let mut instance = scene.instance(json!({ "api": { "token": TOKEN } }));
+        instance.configure(json!({ "workflows": { "deliver": { "pause_after": "never" } } }));
         instance.configure(changes.clone());
         instance.start();
         instance
@@ -233,4 +234,26 @@ fn replies_outlive_a_broker_outage_that_takes_the_shards_away() {
     });
     assert_eq!(count(&status, "/operations/held"), 0);
     scene.assert_once_in_order(0..200);
+}
+
+#[test]
+fn replies_are_handed_to_the_instance_that_has_taken_the_shard_over() {
+    let scene = Scene::one_partition("handed", Mode::Keyless);
+    scene.receiver.script(|call| {
+        Behaviour::accept().with_body(format!(r#"{{"id":"ch_{}"}}"#, call.number)).once_released()
+    });
+    scene.produce(events(0..4, 4));
+    let mut first = scene.start(target(json!({ "timeout": "10m" })));
+    scene.wait_for_effects(4);
+    first.freeze();
+    let mut second = scene.start(target(json!({ "timeout": "10m" })));
+    wait_until("the holds", || {
+        second.own_status(&scene.name).is_some_and(|own| own["operations"]["held"] == 4)
+    });
+
+    scene.receiver.release();
+    first.thaw();
+    second.wait_for_counts(&[("/operations/succeeded", 4), ("/operations/held", 0)]);
+    assert_eq!(second.show(&event_id(2))[0]["provider_id"], "ch_2");
+    scene.assert_once_in_order(0..4);
 }

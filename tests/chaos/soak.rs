@@ -14,7 +14,8 @@ fn deck() -> Vec<Fault> {
     let often = [Kill, Kill, Kill, Freeze, Freeze];
     let once = [KillForLong, KillTwice, KillAll, DiskFull(Shortage::FileSizeLimit), BrokerRestart];
     let (data, links) = ([Wiped, Stale, Corrupted].map(Data), [Break::Closed, Break::Stalled].map(Link));
-    [&often[..], &often, &once, &data, &links, &STEPS.map(Crash)].concat()
+    [&often[..], &often, &once, &data, &links, &[Overload, RefusedTenant, BusyKey], &STEPS.map(Crash)]
+        .concat()
 }
 
 #[test]
@@ -36,13 +37,15 @@ fn soak() {
             ..Plan::default()
         },
     );
-    let mut left = Vec::new();
+    let (mut left, mut lossy) = (Vec::new(), 0);
     for injected in 1..=faults {
         if left.is_empty() {
             left = deck();
             rig.random().shuffle(&mut left);
         }
-        rig.inject(left.pop().unwrap());
+        let fault = left.pop().unwrap();
+        lossy += u64::from(fault.can_lose_replies());
+        rig.inject(fault);
         wait_until("this fault's share of the events", || rig.events() >= events * injected / faults);
         if injected % FAULTS_PER_REPORT == 0 {
             report(format!(
@@ -54,5 +57,5 @@ fn soak() {
     }
     let findings = rig.finish();
     // A crash while opening can come before the first claim, and so may meet none.
-    assert!(findings.faults_in_flight * 10 >= faults * 9, "too many faults met an idle system");
+    assert!(findings.faults_in_flight * 10 >= lossy * 9, "too many faults met an idle system");
 }

@@ -126,6 +126,20 @@ class Handler:
 class Server(SMTP):
     act = None
     accepted = 0
+    connections = 0
+
+    async def _handle_client(self):
+        """With the option `connections`, those beyond that number are greeted with 421."""
+        if Server.connections == self.event_handler.options.get("connections"):
+            log(kind="turned away")
+            await self.push("421 4.7.0 Too many connections")
+            self.transport.close()
+            return
+        Server.connections += 1
+        try:
+            await super()._handle_client()
+        finally:
+            Server.connections -= 1
 
     async def smtp_DATA(self, argument):
         if self.act == "drop after 354":

@@ -36,6 +36,8 @@ pub struct Call {
     /// 1 for the first request with this number and path.
     pub attempt: u32,
     pub took_effect: bool,
+    /// `None` if it gets no answer.
+    pub status: Option<u16>,
     pub arrived: Instant,
     /// The length of the log when the answer left.
     pub answered_at: Option<usize>,
@@ -269,6 +271,7 @@ impl State {
                 (Mode::Keyed, Some(key)) => self.honoured_keys.insert(key.clone()),
                 _ => true,
             };
+        call.status = if let Ending::Status(status) = behaviour.ending { Some(status) } else { None };
         self.effects += usize::from(call.took_effect);
         self.log.push(call);
         (self.log.len() - 1, behaviour)
@@ -305,6 +308,7 @@ fn read_call(reader: &mut BufReader<&TcpStream>) -> io::Result<Call> {
         body: String::from_utf8_lossy(&body).into_owned(),
         attempt: 0,
         took_effect: false,
+        status: None,
         arrived: Instant::now(),
         answered_at: None,
     })

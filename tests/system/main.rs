@@ -26,6 +26,7 @@ mod erase;
 mod event_types;
 mod example;
 mod files;
+mod flow;
 #[cfg(feature = "guard")]
 mod guard;
 #[cfg(feature = "guard")]

@@ -170,3 +170,15 @@ fn a_rate_holds_for_the_whole_group() {
         assert!(call.arrived - began >= Duration::from_millis(10 * earlier), "call {earlier} came early");
     }
 }
+
+#[test]
+#[ignore = "slow: tests/run full"]
+fn no_second_has_more_calls_than_the_rate() {
+    let scene = Scene::new("exact_rate", Mode::Keyless);
+    scene.produce(events(0..31, 31));
+    scene.instance(target(json!({ "rate": "5/s" }))).drain();
+    scene.assert_once_in_order(0..31);
+    for six in scene.receiver.log().windows(6) {
+        assert!(six[5].arrived - six[0].arrived > Duration::from_secs(1), "{six:#?}");
+    }
+}

@@ -1,6 +1,8 @@
 //! Runs one trial, with what earlier ones have prepared.
 
 mod backlog;
+mod flow;
+mod footprint;
 mod history;
 mod kill;
 mod paced;
@@ -51,6 +53,14 @@ pub fn run(site: &'static Site, shared: &mut Shared, trial: Trial) -> Result<Fig
         Trial::Rebuild(times) => shared.history(site, times)?.rebuild(),
         Trial::Snapshot => shared.history(site, 1)?.snapshot(),
         Trial::Kill(_, contract) => kill::run(site, contender, contract),
+        Trial::BadKeys(keys, status) => flow::bad_keys(site, keys, status),
+        Trial::BusyKey(events) => flow::busy_key(site, events),
+        Trial::SlowTenant => flow::slow_tenant(site),
+        Trial::Overload(contract, status, concurrency) => flow::overload(site, contract, status, concurrency),
+        Trial::Mail(concurrency) => flow::mail(site, concurrency),
+        Trial::Topics(topics, partitions) => footprint::topics(site, topics, partitions),
+        Trial::Parked => footprint::parked(site),
+        Trial::Compressed => footprint::compressed(site),
     }
 }
 

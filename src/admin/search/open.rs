@@ -11,13 +11,16 @@ use crate::{
     },
 };
 
+/// Packed events must be decoded, and meanwhile the shard makes no calls.
+const PACKED_IN_ONE_TURN: usize = 16_384;
+
 /// Gathers something from open events, which come in source order.
 pub trait Gather: Clone + Send + 'static {
     fn add(&mut self, event: &EventState);
 }
 
 impl Instance {
-    /// Reads the engine's memory, which needs no decoding, or else the ledger if the shard does not answer.
+    /// Reads the engine's memory; or else the ledger, if the shard does not answer or would be kept too long.
     pub(in crate::admin) async fn gather_open<G: Gather>(
         self: &Arc<Self>,
         id: &ShardId,
@@ -26,12 +29,16 @@ impl Instance {
         if let Some(shard) = self.shard(id) {
             let mut gathered = gathered.clone();
             let asked = shard.ask(move |engine| {
-                for event in engine.state().open_events() {
-                    gathered.add(event);
+                let state = engine.state();
+                if state.packed_events() > PACKED_IN_ONE_TURN {
+                    return Ok(None);
                 }
-                Ok((gathered, engine.state().definitions.clone()))
+                for event in state.open_events() {
+                    gathered.add(&event);
+                }
+                Ok(Some((gathered, state.definitions.clone())))
             });
-            if let Ok(Ok(Some(answer))) = tokio::time::timeout(CHECKPOINT, asked).await {
+            if let Ok(Ok(Some(Some(answer)))) = tokio::time::timeout(CHECKPOINT, asked).await {
                 return Ok(answer);
             }
         }

@@ -21,9 +21,11 @@ pub static TARGET: Table = table! {
     type: Choice(&["http", "smtp", "postgres", "effect"]) => Unless("preset");
     /// A label. Change it when the same URL starts to lead to another account.
     account: TEXT => Absent;
-    /// The most calls and lookups of [the whole group](../build/doubt.md#limiting-calls).
+    /// The most calls and lookups of [the whole group](../build/flow.md#rate).
     rate: RATE => Absent;
-    /// Keys that fail in a row before it [pauses](../build/doubt.md#outages).
+    /// An expression over `event`, such as a tenant's ID. Its values [share the calls](../build/flow.md#tenants), and pause separately.
+    fair_by: EXPRESSION => Absent;
+    /// Keys that fail in a row before it [pauses](../build/flow.md#outages-and-bad-keys).
     pause_after: PAUSE_AFTER => Is("5");
     /// Verdicts by status, header and body. Up to 64, a preset's included.
     rules: OneOrMore(&Map(&RULE)) => Absent;
@@ -49,7 +51,7 @@ pub static HTTP_TARGET: Table = table! {
     url: URL => Unless("preset");
     /// For a whole attempt.
     timeout: DURATION => Is("10s");
-    /// Calls in flight at once, on each instance.
+    /// The [most calls](../build/flow.md#concurrency) in flight at once, on each instance.
     concurrency: CONCURRENCY => Is("64");
     /// What makes a repeat harmless: its [contract](../build/doubt.md#contracts).
     idempotency: IDEMPOTENCY => Is("none");
@@ -75,7 +77,7 @@ pub static SMTP_TARGET: Table = table! {
     /// For a whole attempt. The default is what RFC 5321 asks for.
     /// All before the final dot gets half of it, and each step of that at most 20 s.
     timeout: DURATION => Is("10m");
-    /// Connections in use at once, on each instance.
+    /// The [most connections](../build/flow.md#concurrency) in use at once, on each instance.
     concurrency: CONCURRENCY => Is("8");
     /// A `header` and its `window` if the provider drops repeats by a mail header, as Resend does with
     /// `Resend-Idempotency-Key` for `24h`; or `natural` if a second copy is acceptable.
@@ -95,7 +97,7 @@ pub static POSTGRES_TARGET: Table = table! {
     url: TEXT => Required;
     /// For a whole attempt.
     timeout: DURATION => Is("10s");
-    /// Connections in use at once, on each instance.
+    /// The [most connections](../build/flow.md#concurrency) in use at once, on each instance.
     concurrency: CONCURRENCY => Is("8");
     /// `none`, `natural`, or for a [table of keys](../build/postgres.md#the-table-of-keys), `transactional` or a `table`.
     idempotency: IDEMPOTENCY => Is("none");
@@ -109,7 +111,7 @@ pub static EFFECT_TARGET: Table = table! {
     "Effect target", "[`type: effect`](../build/library.md#config).", with TARGET;
     /// For a whole attempt.
     timeout: DURATION => Is("10s");
-    /// Calls in flight at once, on each instance.
+    /// The [most calls](../build/flow.md#concurrency) in flight at once, on each instance.
     concurrency: CONCURRENCY => Is("64");
     /// What makes a repeat harmless.
     idempotency: Either(&[Choice(&["natural", "none"]), Map(&EFFECT_CONTRACT)]) => Is("none");
@@ -231,7 +233,7 @@ pub static SIGN: Table = table! {
 };
 
 pub static PROBE: Table = table! {
-    "Probe", "What is sent during an [outage](../build/doubt.md#outages), so that no operation is risked.";
+    "Probe", "What is sent during an [outage](../build/flow.md#outages-and-bad-keys), so that no operation is risked.";
     /// The HTTP method.
     method: Choice(&["GET", "HEAD", "OPTIONS"]) => Is("GET");
     /// Added to the target's URL. It starts with `/`, and is no template.

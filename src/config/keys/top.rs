@@ -103,8 +103,10 @@ pub static LIMITS: Table = table! {
     json_depth: Count(1, 120) => Is("64");
     /// Where a response body is cut off, at most `1GiB`.
     response: SIZE => Is("1MiB");
-    /// Parked bytes per shard at which its intake pauses, at most `1024GiB`.
-    parked: SIZE => Is("256MiB");
+    /// The [parked bytes](../build/flow.md#backlogs) of all an instance's shards together, at most `1024GiB`.
+    parked_total: SIZE => Is("2GiB");
+    /// The same for each shard by itself.
+    parked: SIZE => Absent;
 };
 
 pub static LOG: Table = table! {

@@ -14,7 +14,7 @@ pub static WORKFLOW: Table = table! {
     match: Map(&MATCH) => Said("every event");
     /// Up to 32, [run in order](../build/workflows.md#steps).
     steps: OneOrMore(&Map(&STEP)) => Required;
-    /// Keys that are rejected in a row before it [pauses](../build/doubt.md#outages).
+    /// Keys that are rejected in a row before it [pauses](../build/flow.md#outages-and-bad-keys).
     pause_after: PAUSE_AFTER => Is("5");
     /// A [JSON Schema](../build/workflows.md#schemas) that the payload must meet before any call: inline, or in a file.
     schema: JSON_SCHEMA => Absent;

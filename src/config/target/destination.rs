@@ -64,6 +64,7 @@ impl Target {
             timeout,
             concurrency: 1,
             rate: None,
+            fair_by: None,
             pause_after: None,
             contract: Default::default(),
             rules: Default::default(),

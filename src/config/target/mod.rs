@@ -21,8 +21,9 @@ use super::{
     yaml::Node,
 };
 use crate::{
-    model::{Contract, Digest, Secrets},
+    model::{Contract, Digest, Event, Secrets, short_hash},
     render::{
+        outputs::identifier,
         rules::Rules,
         target::{Protocol, StepTarget},
         template::{self, CompileContext, Scope, Snippet},
@@ -33,8 +34,9 @@ pub struct Target {
     pub name: String,
     pub timeout: Duration,
     pub concurrency: usize,
-    /// Requests a second, for the whole group.
-    pub rate: Option<f64>,
+    /// For the whole group.
+    pub rate: Option<Rate>,
+    pub fair_by: Option<Snippet>,
     /// Failures in a row that pause it. `None` never does.
     pub pause_after: Option<usize>,
     /// For the steps that state none of their own.
@@ -57,6 +59,26 @@ pub enum Service {
     Postgres(Postgres),
     /// One that the program has registered under the target's name.
     Effect,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Rate {
+    pub count: u32,
+    pub per: Duration,
+}
+
+impl Rate {
+    /// Reads a rate such as `6/m`.
+    pub fn parse(text: &str) -> Option<Self> {
+        let (count, per) = text.split_once('/')?;
+        let count = count.trim().parse::<u32>().ok().filter(|count| *count > 0)?;
+        let per = units::duration(per.trim()).or_else(|| units::duration(&format!("1{}", per.trim())))?;
+        (!per.is_zero()).then_some(Self { count, per })
+    }
+
+    pub fn per_second(self) -> f64 {
+        f64::from(self.count) / self.per.as_secs_f64()
+    }
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -83,6 +105,13 @@ impl Target {
     /// Whether it can be asked if it is up without risking an operation.
     pub fn has_probe(&self) -> bool {
         !matches!(&self.service, Service::Http(Http { probe: None, .. }) | Service::Effect)
+    }
+
+    /// A hash of the event's value of `fair_by`. Events that give no text or number are one tenant together.
+    pub fn tenant_of(&self, event: Option<&Event>) -> u64 {
+        let value =
+            self.fair_by.as_ref().zip(event).and_then(|(code, event)| identifier(code, &Scope::event(event)));
+        value.map_or(0, |value| short_hash(value.as_bytes()))
     }
 
     pub(super) fn read(name: &str, field: &Field) -> Result<Self, Mistake> {
@@ -121,11 +150,16 @@ impl Target {
             CompileContext { label: field.path.clone(), names: Scope::RESPONSE, steps: &[], env: field.env };
         let provider_id =
             |field: &Field| template::compile_expression(&field.template()?, &context.child("provider_id"));
+        let fair_by = |field: &Field| {
+            let context = CompileContext { names: Scope::EVENT, ..context.child("fair_by") };
+            template::compile_expression(&field.template()?, &context)
+        };
         let target = Self {
             name: name.to_owned(),
             timeout: section.value("timeout", Field::duration)?,
             concurrency: section.value("concurrency", |field| field.count(1..=10_000))? as usize,
             rate: section.optional("rate", read_rate)?,
+            fair_by: section.optional("fair_by", fair_by)?,
             pause_after: read_pause_after(&section)?,
             contract,
             rules: Rules::compile(&read_rules(&section)?, &context)?,
@@ -198,16 +232,8 @@ pub(super) fn read_pause_after(section: &Section) -> Result<Option<usize>, Mista
     })
 }
 
-fn read_rate(field: &Field) -> Result<f64, Mistake> {
-    field.parsed("a count per time, such as 100/s, 6/m or 190/10s", per_second)
-}
-
-/// Reads a rate such as `6/m`.
-pub fn per_second(text: &str) -> Option<f64> {
-    let (count, per) = text.split_once('/')?;
-    let count = count.trim().parse::<u32>().ok().filter(|count| *count > 0)?;
-    let per = units::duration(per.trim()).or_else(|| units::duration(&format!("1{}", per.trim())))?;
-    (!per.is_zero()).then(|| f64::from(count) / per.as_secs_f64())
+fn read_rate(field: &Field) -> Result<Rate, Mistake> {
+    field.parsed("a count per time, such as 100/s, 6/m or 190/10s", Rate::parse)
 }
 
 fn read_retry(target: &Section) -> Result<Retry, Mistake> {

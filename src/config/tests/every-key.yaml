@@ -3,7 +3,7 @@
   targets: { api: { type: http, url: "https://a.example" } }
   workflows: { w: { steps: [{ name: s, target: api }] } }
 - { data_dir: d, listen: "127.0.0.1:1", advertise: "http://a", mask: [a.b], inbound: true, drain_timeout: 1s }
-- { log: { format: json, level: warn }, limits: { record: 1MiB, json_depth: 9, response: 100, parked: 1 GB } }
+- { log: { format: json, level: warn }, limits: { record: 1MiB, json_depth: 9, response: 100, parked: 1 GB, parked_total: 4GiB } }
 - changes: { same: [decode.id=header:id], new: [workflow=w] }
 - retention: { window: 1h30m, bodies: 1d, outbox_purged: true, expired: skip }
 - decode: { shape: row, id: a, type: b, key: c, payload: d, created_at: e, logical_types: true }
@@ -54,6 +54,7 @@
       account: a
       rate: 190/10s
       pause_after: 3
+      fair_by: event.payload.tenant
       provider_id: response.json.id
       owner: o
       runbook: https://r

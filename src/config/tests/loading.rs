@@ -97,7 +97,7 @@ fn assert_is_full(config: &Config) {
 
     let Retention { window, bodies, outbox_purged, expired } = config.retention;
     assert_eq!((window, bodies, outbox_purged, expired), (90 * DAY, DAY, true, Expired::Skip));
-    assert_eq!((config.limits.response_bytes, config.limits.parked_bytes), (4000, 1 << 30));
+    assert_eq!((config.limits.response_bytes, config.limits.parked_bytes), (4000, Some(1 << 30)));
     assert_eq!((config.log.json, &*config.log.level), (true, "debug"));
 }
 
@@ -131,7 +131,7 @@ fn defaults() {
     );
     assert_eq!((config.journal, config.drain_timeout), (JournalKind::Local, Duration::from_secs(20)));
     assert_eq!((config.retention.window, config.retention.bodies), (30 * DAY, 7 * DAY));
-    assert_eq!((config.limits.response_bytes, config.limits.parked_bytes), (1 << 20, 256 << 20));
+    assert_eq!((config.limits.response_bytes, config.limits.parked_total_bytes), (1 << 20, 2 << 30));
     let target = &config.targets[0];
     assert_eq!((target.timeout.as_secs(), target.concurrency, &target.contract), (10, 64, &Contract::None));
     let Retry { attempts, initial, max, deadline } = target.retry;

@@ -43,7 +43,14 @@ declare namespace Api {
     parked_bytes: number;
     receipts: number;
   };
-  type Target = { name: string; paused: boolean; verdict: Text };
+  type Target = {
+    name: string;
+    paused: boolean;
+    verdict: Text;
+    concurrency?: number;
+    max_concurrency?: number;
+    paused_tenants?: number;
+  };
   type Pause = { scope: string; name: string; actor: string; reason: string; at: string };
 
   type Sum = { held: number; may_have_happened: number; oldest_at: Text };

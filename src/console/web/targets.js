@@ -36,12 +36,21 @@ function pausable(scope, rows, status, queue) {
   const why = (row) =>
     pauseText(status.pauses.find((pause) => pause.scope === scope && pause.name === row.name)) ??
     `By itself, after calls in a row were ${words(row.verdict ?? "failing").toLowerCase()}. It is tried now and then.`;
+  /** @param {Api.Target} row */
+  const running = (row) =>
+    row.paused_tenants
+      ? twoLines(badge("Running", "good"), `Tenants paused: ${count(row.paused_tenants)}`)
+      : badge("Running", "good");
+  /** @param {Api.Target} row */
+  const atOnce = (row) =>
+    row.max_concurrency ? `${count(row.concurrency ?? 0)} of ${count(row.max_concurrency)}` : muted("–");
   return table(
     rows.toSorted((a, b) => a.name.localeCompare(b.name)),
     (row) => `${scope} ${row.name}`,
     [
       [words(scope), (row) => h("strong", {}, row.name)],
-      ["State", (row) => (row.paused ? twoLines(badge("Paused", "warn"), why(row)) : badge("Running", "good"))],
+      ["State", (row) => (row.paused ? twoLines(badge("Paused", "warn"), why(row)) : running(row))],
+      ["Calls at once", atOnce, "number"],
       [
         "Held",
         (row) =>

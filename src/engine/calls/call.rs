@@ -23,6 +23,8 @@ pub struct Call {
     pub first_ms: i64,
     /// Tells one Kafka key from another, for the target's breaker.
     pub lane: u64,
+    /// At a target with `fair_by`, a hash of the value under which it has its permit.
+    pub tenant: Option<u64>,
     /// What the step's expressions are taken to read in the reply. A drill sets it, since its stand-ins
     /// cannot know what a provider's responses look like.
     pub staged: Option<Box<Answer>>,
@@ -31,7 +33,7 @@ pub struct Call {
     pub record: Option<Arc<Record>>,
     pub(super) question: Option<Box<Question>>,
     pub(super) slot: Slot,
-    pub(super) epoch: u64,
+    pub(in crate::engine) epoch: u64,
 }
 
 impl Call {
@@ -52,6 +54,7 @@ impl Call {
             send_by_ms: u64::MAX,
             first_ms: open.shard.now.wall_ms,
             lane: open.event.key.unwrap_or(open.event.number),
+            tenant: None,
             staged: None,
             event: open.event.id.clone(),
             record,
@@ -85,6 +88,15 @@ impl Returned {
     pub fn unsent(call: Call) -> Self {
         Self { call, reply: None, took_ms: 0, while_paused: false }
     }
+}
+
+/// What a process knows of the calls of its earlier epochs on a shard, beyond the journal.
+#[derive(Default)]
+pub struct Known {
+    /// Replies and unsent claims that it could not record.
+    pub replies: Vec<Returned>,
+    /// Epochs that still have calls out. Their claims stay open, since the replies are yet to come.
+    pub live_epochs: Vec<u64>,
 }
 
 /// A read of a target that is made for an operation, with what is needed to understand its reply.

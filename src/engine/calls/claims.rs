@@ -14,7 +14,7 @@ use crate::{
         store::Store,
         view::OperationView,
     },
-    model::{Code, Entry, Fault, Next, OpenClaim, Operation, Problem, Record, Reply, Request, Slot, Verdict},
+    model::{Code, Entry, Fault, Next, OpenClaim, Problem, Record, Reply, Request, Slot, Verdict},
 };
 
 impl<S: Store> Engine<S> {
@@ -39,34 +39,14 @@ impl<S: Store> Engine<S> {
 
     pub fn returned(&mut self, returned: Returned) {
         self.batch.count_returned_call();
+        self.note_end(&returned);
         match &returned.call.question {
             Some(question) => self.record_answer(&returned, question),
             None => self.record_reply(returned),
         }
     }
 
-    /// Gives an outcome to each claim of an earlier epoch: the one in `known`, or else *unknown*.
-    pub(in crate::engine) fn settle_old_claims(&mut self, open_events: &[u64], known: Vec<Returned>) {
-        for returned in known {
-            if self.state.operation(returned.call.slot).is_some_and(|operation| is_news(&returned, operation))
-            {
-                self.record_reply(returned);
-            }
-        }
-        let reply = Reply::unanswered(Verdict::Unknown, "its owner stopped before it recorded a reply");
-        for &number in open_events {
-            for slot in self.state.slots(number) {
-                let operation = self.operation(slot);
-                if operation.claim.is_some() {
-                    let attempt = operation.attempt_count();
-                    let ended = Ended { attempt, reply: &reply, took_ms: None, free: true, staged: None };
-                    self.conclude(slot, &ended, self.now.monotonic_ms);
-                }
-            }
-        }
-    }
-
-    fn record_reply(&mut self, returned: Returned) {
+    pub(super) fn record_reply(&mut self, returned: Returned) {
         let Returned { call, reply, took_ms, while_paused } = &returned;
         let attempt = call.attempt;
         let unsent;
@@ -91,7 +71,7 @@ impl<S: Store> Engine<S> {
     }
 
     /// `claimed_ms` is the latest time at which the attempt can have been claimed, on the monotonic clock.
-    fn conclude(&mut self, slot: Slot, ended: &Ended, claimed_ms: u64) {
+    pub(super) fn conclude(&mut self, slot: Slot, ended: &Ended, claimed_ms: u64) {
         let jitter = self.random.f64();
         let Judged { mut outcome, next, excerpt } = judge(&self.view().at(slot), ended, jitter);
         outcome.excerpt = excerpt.map(|body| self.batch.keep(body));
@@ -131,21 +111,4 @@ fn claim(
     let key_expires_ms = route.terms.contract.window_ms().map(|ms| call.first_ms.saturating_add_unsigned(ms));
     let claim = OpenClaim { epoch, send_within_ms: SEND_WITHIN_MS, key_expires_ms };
     Ok((Entry::Claim { slot: open.slot, terms: route.terms_version, request: digest, claim }, call))
-}
-
-/// Whether a reply from an earlier epoch of this process says something that the journal lacks.
-fn is_news(returned: &Returned, operation: &Operation) -> bool {
-    let call = &returned.call;
-    if operation.key != call.key || call.is_lookup() {
-        return false;
-    }
-    if let Some(claim) = operation.claim {
-        return claim.epoch == call.epoch && operation.attempt_count() == call.attempt;
-    }
-    // Another owner has taken the attempt for unknown meanwhile, and *done* settles that.
-    returned.reply.as_ref().is_some_and(|reply| reply.verdict == Verdict::Done)
-        && !operation.state.is_final()
-        && operation.attempts.last().is_none_or(|last| last.verdict != Some(Verdict::Done))
-        // A webhook about that attempt knows better, even if a person has retried the operation since.
-        && operation.confirmation.as_ref().is_none_or(|confirmation| confirmation.attempt < call.attempt)
 }

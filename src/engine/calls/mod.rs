@@ -6,6 +6,7 @@
 pub mod call;
 mod claims;
 mod confirmations;
+pub mod late_replies;
 pub mod lookups;
 pub mod outcomes;
 pub mod policy;

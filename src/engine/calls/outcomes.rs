@@ -5,8 +5,8 @@ use crate::{
     config::{Answer, OnReject},
     engine::{route::Route, state::operation::doubt_after_unknown, view::OperationView},
     model::{
-        Body, Caution, Code, Confirmation, Next, OperationState, Outcome, Problem, RecordLocation, Reply,
-        Verdict, excerpt_to_body,
+        Body, Caution, Code, Confirmation, Details, Next, OperationState, Outcome, Problem, RecordLocation,
+        Reply, Verdict, excerpt_to_body,
     },
 };
 
@@ -18,7 +18,7 @@ pub struct Ended<'a> {
     pub took_ms: Option<u32>,
     /// It spends no retry budget.
     pub free: bool,
-    /// What a drill has staged in place of the reply's contents.
+    /// What a drill has staged, or another instance has read, in place of the reply's contents.
     pub staged: Option<&'a Answer>,
 }
 
@@ -44,13 +44,9 @@ pub fn judge(open: &OperationView, ended: &Ended, jitter: f64) -> Judged {
         caution: caution.and(None),
     };
     let (next, excerpt) = if reply.verdict == Verdict::Done {
-        if let Some((route, response)) = route.zip(reply.response.as_ref()) {
-            let mut details = match ended.staged {
-                Some(Answer::Found(details)) => details.clone(),
-                _ => route.step.details(&route.service, response),
-            };
-            outcome.cause = reply.secrets.withhold(&mut details).or(outcome.cause.take());
-            (outcome.provider_id, outcome.outputs) = (details.provider_id, details.outputs);
+        if let Some(route) = route {
+            let (Details { provider_id, outputs }, cause) = details_of(route, reply, ended.staged);
+            (outcome.provider_id, outcome.outputs, outcome.cause) = (provider_id, outputs, cause);
         }
         (after_acceptance(open), None)
     } else {
@@ -65,6 +61,17 @@ pub fn judge(open: &OperationView, ended: &Ended, jitter: f64) -> Judged {
     let next =
         operation.fresh_confirmation().map_or(next, |confirmation| after_confirmation(open, confirmation));
     Judged { outcome, next, excerpt }
+}
+
+/// What a receipt keeps of a *done*, and the cause to record with it.
+pub fn details_of(route: &Route, reply: &Reply, staged: Option<&Answer>) -> (Details, Option<String>) {
+    let mut details = match (&reply.response, staged) {
+        (None, _) => Details::default(),
+        (Some(_), Some(Answer::Found(details))) => details.clone(),
+        (Some(response), _) => route.step.details(&route.service, response),
+    };
+    let cause = reply.secrets.withhold(&mut details).or_else(|| reply.cause.clone());
+    (details, cause)
 }
 
 fn after_setback(open: &OperationView, ended: &Ended, caution: Caution, jitter: f64) -> Next {

@@ -60,8 +60,7 @@ impl Command for BackfillBatch {
                 }
                 runs += 1;
                 // At the parking cap the shard would stop reading, so live traffic keeps half of the room.
-                result.is_full = engine.is_full()
-                    || engine.state().parked_bytes() >= engine.config().limits.parked_bytes / 2;
+                result.is_full = engine.is_full() || engine.state().parked_bytes() >= engine.parking_cap / 2;
                 if result.is_full {
                     break;
                 }

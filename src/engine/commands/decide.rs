@@ -192,10 +192,10 @@ pub(super) fn find(state: &State, key: OperationKey, near: Option<u64>) -> Optio
         let index = event.operations.iter().position(|operation| operation.key == key)?;
         Some(Slot { event: event.number, operation: index as u16 })
     };
-    match near {
-        Some(number) => state.event(number).filter(|event| !event.is_finished()).and_then(within),
-        None => state.open_events().find_map(within),
-    }
+    state
+        .event(near.or_else(|| state.number_with(key))?)
+        .filter(|event| !event.is_finished())
+        .and_then(within)
 }
 
 fn outlook(view: View, plan: &Plan) -> Decided {

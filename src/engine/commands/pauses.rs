@@ -75,8 +75,7 @@ impl<S: Store> Engine<S> {
         if !ended.is_empty() {
             self.writer()
                 .change_binding(|binding| binding.pauses = Some(kept).filter(|kept| !kept.is_empty()));
-            let open: Vec<u64> = self.state.open_events().map(|event| event.number).collect();
-            for number in open {
+            for number in self.state.open_numbers() {
                 self.review(number);
             }
         }

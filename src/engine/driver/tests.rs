@@ -66,7 +66,7 @@ fn shards<const N: usize>(events: [i64; N]) -> ([Host; N], SharedLimits) {
             seed: 0,
         };
         let (mut journal, woken) = (MemoryJournal::starting_with(meta.clone()), Arc::<Woken>::default());
-        let engine = journal.open(setup, MemoryStore::default(), Vec::new(), Now::default()).unwrap();
+        let engine = journal.open(setup, MemoryStore::default(), Default::default(), Now::default()).unwrap();
         let driver = Driver::new(engine, limits.clone(), &Waker::from(woken.clone()));
         Host { driver, journal, records: (0..events).map(record).collect(), woken }
     };
@@ -133,11 +133,12 @@ fn a_closed_shard_keeps_its_permits_until_its_calls_are_back() {
     let calls = first.turn();
     assert_eq!((calls.len(), second.turn().len()), (2, 0));
     let (_, mut closing) = first.driver.close();
+    assert!(second.turn().is_empty() && !second.woken.0.load(Relaxed));
     for call in calls {
-        assert!(closing.awaits_calls() && second.turn().is_empty() && !second.woken.0.load(Relaxed));
-        closing.returned(Returned::unsent(call));
+        assert!(closing.awaits_calls());
+        closing.returned(Returned::unsent(call), 0);
     }
-    assert_eq!(closing.into_unrecorded().len(), 2);
+    assert_eq!(closing.take_known().replies.len(), 2);
     assert!(second.woken.0.load(Relaxed));
     assert_eq!(second.turn().len(), 1);
 }
@@ -161,5 +162,5 @@ fn a_rejected_second_step_pauses_its_workflow_though_the_first_succeeds() {
     assert_eq!((rejected, limits.workflows[0].paused_step()), (2, Some(1)));
     host.driver.engine_mut().want_checkpoint();
     host.turn();
-    assert_eq!(Some(host.driver.next_wake_ms(0)), limits.workflows[0].trial_at_ms());
+    assert_eq!(Some(host.driver.next_wake_ms(0)), limits.workflows[0].trial_at_ms(false));
 }

@@ -63,6 +63,6 @@ impl<S: Store> Classifier<'_, S> {
     /// key queues behind them, or it would overtake them.
     pub(in crate::engine) fn former_key_in_use(&self, event: &Event) -> Option<u64> {
         let key = short_hash(event.former.as_ref()?.key.as_ref()?.as_bytes());
-        self.catalog.groups.iter().any(|&group| self.lanes.len(Lane { key, group }) > 0).then_some(key)
+        self.catalog.groups.iter().any(|&group| self.lanes.len(Lane::new(key, group)) > 0).then_some(key)
     }
 }

@@ -37,7 +37,7 @@ impl SourcePosition {
     /// A file cannot be read from an offset, so open events get their records back only from copies.
     pub fn start_file(&mut self, state: &State) {
         self.next_offset = state.meta.read;
-        self.awaits_copies = state.open_events().any(|event| event.record == RecordLocation::Gone);
+        self.awaits_copies = state.active_events().any(|event| event.record == RecordLocation::Gone);
     }
 
     pub fn next_offset(&self) -> i64 {

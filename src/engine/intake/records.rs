@@ -198,7 +198,7 @@ impl<S: Store> Engine<S> {
         let Some(kind) = kind.filter(is_first) else { return Ok(()) };
         self.writer()
             .change_binding(|binding| binding.seen_types.get_or_insert_default().push(kind.to_owned()));
-        let held = self.state.open_events().filter(|event| is_misspelt(event));
+        let held = self.state.active_events().filter(|event| is_misspelt(event));
         for number in held.map(|event| event.number).collect::<Vec<_>>() {
             let Ok(record) = self.payloads().record_of(number)? else { continue };
             let Ok(decoded) = self.catalog.decode(&record) else { continue };

@@ -1,13 +1,16 @@
 //! The limits that all the shards of one instance share, and what each call tells them.
 
-use std::sync::Arc;
+use std::{collections::BTreeSet, sync::Arc};
 
-use super::{breaker::Observation, limiter::Limiter, target::TargetLimits, workflow::WorkflowBreaker};
+use super::{limiter::Limiter, observation::Observation, target::TargetLimits, workflow::WorkflowBreaker};
 use crate::{
-    config::{Config, Target},
+    config::{Config, OnReject, Target},
     engine::calls::call::Call,
     model::{Contract, Reply, ShardId, Verdict},
 };
+
+/// These say that a request is malformed or goes to the wrong place, and nothing about its customer.
+const WRONG_REQUEST_STATUSES: [u16; 9] = [400, 404, 405, 406, 411, 414, 415, 428, 431];
 
 /// In the order of the config's targets and workflows.
 #[derive(Clone, Default)]
@@ -25,10 +28,10 @@ impl SharedLimits {
         Self { targets: targets.map(Arc::new).collect(), workflows: workflows.map(Arc::new).collect() }
     }
 
-    /// Whether a claimed call should still leave. If a call without an idempotency key timed out, a
-    /// person would have to settle it, so it stays back once its target has begun to fail.
-    pub fn admits(&self, call: &Call) -> bool {
-        !is_keyless(call) || self.targets[call.target].admits()
+    /// Says whether a claimed call leaves now. If a call without an idempotency key timed out, a person would
+    /// have to settle it, so it stays back once its target has begun to fail.
+    pub fn send(&self, call: &Call, now_ms: u64) -> bool {
+        self.targets[call.target].send(call.tenant, is_keyless(call), now_ms)
     }
 
     /// Notes a reply, and says whether the target was already paused. Call it as soon as the reply is
@@ -38,17 +41,31 @@ impl SharedLimits {
         let is_bad_answer = call.route.step.is_model()
             && reply.verdict == Verdict::NotExecuted
             && reply.status().is_some_and(|status| status < 300);
+        let plain = if is_bad_answer {
+            Observation::new(Verdict::Done, sent_us)
+        } else {
+            Observation::of(reply, sent_us)
+        };
         let seen = Observation {
-            verdict: if is_bad_answer { Verdict::Done } else { reply.verdict },
             lane: call.lane,
+            tenant: call.tenant,
             costly: is_keyless(call) && reply.verdict == Verdict::Unknown,
-            ..Observation::of(reply, sent_us)
+            // An operation that fails again says more about its key than about the load.
+            suggests_overload: plain.suggests_overload && call.attempt <= 1,
+            suggests_bad_key: reply.verdict == Verdict::Unauthorised,
+            ..plain
         };
         if call.is_lookup() {
             return self.targets[call.target].observe_lookup(&seen, now_ms);
         }
         if let Some((workflow, step)) = call.route.place {
-            self.workflows[workflow].observe(step, &seen, now_ms);
+            let breaker = &self.workflows[workflow];
+            let is_normal = is_normal_rejection(call, reply, breaker.has_succeeded(step));
+            breaker.observe(
+                step,
+                &if is_normal { Observation::new(Verdict::Done, sent_us) } else { seen },
+                now_ms,
+            );
         }
         self.targets[call.target].observe(&seen, now_ms)
     }
@@ -60,14 +77,24 @@ impl SharedLimits {
             config.targets.iter().zip(&self.targets).filter(|(target, _)| target.rate.is_some())
         {
             let users = || config.workflows.iter().filter(|workflow| workflow.calls(&target.name));
-            let feeders = || all.iter().filter(|id| users().any(|workflow| workflow.covers_topic(&id.topic)));
-            // Runs from before a config edit can be on any shard, so the part is never nothing.
-            let own = feeders().filter(|id| is_own(id)).count().max(1);
-            limits.set_rate_share(own as f64 / feeders().count().max(1) as f64);
+            let feeders = all.iter().filter(|id| users().any(|workflow| workflow.covers_topic(&id.topic)));
+            let feeders: BTreeSet<&ShardId> = feeders.collect();
+            let own: Vec<usize> =
+                (0..).zip(&feeders).filter(|(_, id)| is_own(id)).map(|(at, _)| at).collect();
+            limits.share_rate(&own, feeders.len());
         }
     }
 }
 
 fn is_keyless(call: &Call) -> bool {
     call.route.terms.contract == Contract::None && !call.is_lookup()
+}
+
+/// `on_reject: fail` declares rejections normal, as declined cards are. But a wrong template would then fail every
+/// event for good, so a rejection that blames the request is normal only once the step has been seen to work.
+fn is_normal_rejection(call: &Call, reply: &Reply, has_worked: bool) -> bool {
+    let blames_request = || reply.status().is_some_and(|status| WRONG_REQUEST_STATUSES.contains(&status));
+    reply.verdict == Verdict::Rejected
+        && call.route.step.on_reject == OnReject::Fail
+        && (has_worked || !blames_request())
 }

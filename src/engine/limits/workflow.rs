@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
 use parking_lot::Mutex;
 
-use super::breaker::{Breaker, Observation};
+use super::{breaker::Breaker, observation::Observation};
 use crate::{config::Workflow, model::Verdict};
 
 pub struct WorkflowBreaker {
@@ -45,11 +45,20 @@ impl WorkflowBreaker {
         self.steps.iter().rposition(|step| step.paused.load(Relaxed))
     }
 
+    /// Whether a request of the step has been accepted since its definition was loaded.
+    pub fn has_succeeded(&self, step: usize) -> bool {
+        self.steps[step].last_success_us.load(Relaxed) > 0
+    }
+
     pub fn observe(&self, step: usize, call: &Observation, now_ms: u64) {
         let StepBreaker { calm, last_success_us, .. } = &self.steps[step];
         match call.verdict {
-            Verdict::Done if calm.load(Relaxed) => _ = last_success_us.fetch_max(call.sent_us, Relaxed),
-            Verdict::Done => self.change(step, |breaker| breaker.succeeded(call.sent_us)),
+            Verdict::Done => {
+                last_success_us.fetch_max(call.sent_us, Relaxed);
+                if !calm.load(Relaxed) {
+                    self.change(step, |breaker| breaker.succeeded(call.sent_us));
+                }
+            }
             Verdict::Rejected => self.change(step, |breaker| {
                 breaker.succeeded(last_success_us.load(Relaxed));
                 breaker.failed(&Observation { costly: true, ..*call }, now_ms);
@@ -59,13 +68,14 @@ impl WorkflowBreaker {
     }
 
     /// When one operation may next test whether the rejections are over. `None` unless paused.
-    pub fn trial_at_ms(&self) -> Option<u64> {
-        Some(self.steps[self.paused_step()?].breaker.lock().pause()?.probe_at_ms)
+    pub fn trial_at_ms(&self, has_newcomer: bool) -> Option<u64> {
+        Some(self.steps[self.paused_step()?].breaker.lock().pause()?.trial_at_ms(has_newcomer))
     }
 
     /// Says whether a trial may go now. Of the shards that ask, only one gets it.
-    pub fn take_trial(&self, now_ms: u64) -> bool {
-        self.paused_step().is_some_and(|step| self.change(step, |breaker| breaker.take_trial(now_ms)))
+    pub fn take_trial(&self, has_newcomer: bool, now_ms: u64) -> bool {
+        let take = |breaker: &mut Breaker| breaker.take_trial(has_newcomer, now_ms);
+        self.paused_step().is_some_and(|step| self.change(step, take))
     }
 
     /// Says whether the workflow was paused.

@@ -161,7 +161,7 @@ fn write_base(writer: &mut Writer) {
     for entry in workflows.chain(definitions.targets.into_values().map(Entry::Target)) {
         writer.emit(entry);
     }
-    for number in writer.state().open_events().map(|event| event.number).collect::<Vec<_>>() {
+    for number in writer.state().open_numbers() {
         let event = Box::new(writer.state().known_event(number).clone());
         writer.emit(Entry::Carry(event));
     }

@@ -29,7 +29,7 @@ const RECORD_BYTES: usize = 256 << 10;
 const UNWRITTEN_BYTES: usize = 8 << 20;
 const CHECKPOINT_BUSY_MS: u64 = 1_000;
 const CHECKPOINT_IDLE_MS: u64 = 100;
-const CHECKPOINT_RECEIPTS: usize = 4_096;
+const CHECKPOINT_EVENTS: usize = 4_096;
 
 /// Store the bodies, and only then append the records, in order.
 pub struct Write {
@@ -203,7 +203,7 @@ impl WriteBatch {
     /// When the next checkpoint is due, on the monotonic clock. A busy shard takes fewer, since each has a
     /// fixed cost.
     pub fn checkpoint_due_ms(&self, view: View, is_draining: bool) -> Option<u64> {
-        if self.checkpoint_wanted || view.state.unsaved_receipts() >= CHECKPOINT_RECEIPTS {
+        if self.checkpoint_wanted || view.state.unsaved_events() >= CHECKPOINT_EVENTS {
             return Some(0);
         }
         self.unsaved.then(|| match self.calls_out {

@@ -1,5 +1,7 @@
 //! Filling a new journal with all that another one says, and closing a journal that must no longer run.
 
+use std::borrow::Cow;
+
 use super::host::{Host, Receipts};
 use crate::{
     engine::{
@@ -26,7 +28,7 @@ impl<'a> Image<'a> {
         Self {
             meta,
             definitions: state.definitions.clone(),
-            open: state.open_events().cloned().collect(),
+            open: state.open_events().map(Cow::into_owned).collect(),
             receipts,
         }
     }

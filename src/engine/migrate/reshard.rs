@@ -336,7 +336,7 @@ impl<H: Host> Reshard<'_, H> {
     }
 
     fn open_numbers(&self, shard: &ShardId) -> Vec<u64> {
-        self.engines[shard].state().open_events().map(|event| event.number).collect()
+        self.engines[shard].state().open_numbers()
     }
 
     fn engine(&mut self, shard: &ShardId) -> &mut Engine<H::Store> {

@@ -58,10 +58,10 @@ impl Salvage {
             definitions.targets.extend(state.definitions.targets.clone());
             meta.horizon_ms = meta.horizon_ms.max(state.meta.horizon_ms);
             for event in state.open_events().filter(|_| rank == 0 || mark.journal != furthest.mark.journal) {
-                if known.insert(receipt_key(event)) || rank == 0 {
+                if known.insert(receipt_key(&event)) || rank == 0 {
                     let number = if rank == 0 { event.number } else { meta.next_number };
                     meta.next_number = meta.next_number.max(number + 1);
-                    open.push(EventState { number, ..event.clone() });
+                    open.push(EventState { number, ..event.into_owned() });
                 }
             }
             receipts.visit(&mut |receipt| {

@@ -10,59 +10,78 @@ use crate::{
 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Lane {
-    pub key: u64,
-    pub group: u64,
+pub struct Lane(u64);
+
+impl Lane {
+    /// Both are hashes already.
+    pub fn new(key: u64, group: u64) -> Self {
+        Self(key ^ group.rotate_left(32))
+    }
 }
 
 /// Each lane's event numbers, ascending, which is source order.
 #[derive(Default)]
-pub struct Lanes(HashMap<Lane, VecDeque<u64>>);
+pub struct Lanes {
+    firsts: HashMap<Lane, u64>,
+    /// Those behind the first. Most lanes have none, and are spared a queue.
+    followers: HashMap<Lane, VecDeque<u64>>,
+}
 
 impl Lanes {
     pub(super) fn join(&mut self, lane: Lane, event: u64) {
-        let queue = self.0.entry(lane).or_default();
-        if let Err(place) = queue.binary_search(&event) {
-            queue.insert(place, event);
+        let first = self.firsts.entry(lane).or_insert(event);
+        if *first == event {
+            return;
+        }
+        let follower = if event < *first { std::mem::replace(first, event) } else { event };
+        let queue = self.followers.entry(lane).or_default();
+        if let Err(place) = queue.binary_search(&follower) {
+            queue.insert(place, follower);
         }
     }
 
     /// Returns the event that has become the lane's first, if one has.
     pub(super) fn leave(&mut self, lane: Lane, event: u64) -> Option<u64> {
-        let queue = self.0.get_mut(&lane)?;
-        let place = queue.binary_search(&event).ok()?;
-        queue.remove(place);
-        let first = queue.front().copied();
-        if first.is_none() {
-            self.0.remove(&lane);
+        let is_first = self.first(lane)? == event;
+        let Some(queue) = self.followers.get_mut(&lane) else {
+            if is_first {
+                self.firsts.remove(&lane);
+            }
+            return None;
+        };
+        let taken = queue.remove(if is_first { 0 } else { queue.binary_search(&event).ok()? });
+        if queue.is_empty() {
+            self.followers.remove(&lane);
         }
-        first.filter(|_| place == 0)
+        taken.filter(|_| is_first).inspect(|next| _ = self.firsts.insert(lane, *next))
     }
 
     /// Whether no earlier event of its Kafka key keeps the event's operation at `place` back.
     pub fn has_turn(&self, catalog: &Catalog, event: &EventState, place: usize) -> bool {
         let lane = event.key.zip(catalog.group(&event.operations[place]));
-        lane.is_none_or(|(key, group)| self.first(Lane { key, group }) == Some(event.number))
+        lane.is_none_or(|(key, group)| self.first(Lane::new(key, group)) == Some(event.number))
     }
 
     pub fn first(&self, lane: Lane) -> Option<u64> {
-        self.0.get(&lane)?.front().copied()
+        self.firsts.get(&lane).copied()
     }
 
     pub fn len(&self, lane: Lane) -> usize {
-        self.0.get(&lane).map_or(0, VecDeque::len)
+        usize::from(self.firsts.contains_key(&lane)) + self.followers.get(&lane).map_or(0, VecDeque::len)
     }
 
     pub fn behind(&self, lane: Lane, event: u64) -> impl Iterator<Item = u64> {
-        let queue = self.0.get(&lane).into_iter();
-        queue.flat_map(move |queue| queue.range(queue.partition_point(|other| *other <= event)..).copied())
+        let queue = self.followers.get(&lane).into_iter();
+        let followers =
+            queue.flat_map(move |queue| queue.range(queue.partition_point(|other| *other <= event)..));
+        self.first(lane).filter(|first| *first > event).into_iter().chain(followers.copied())
     }
 }
 
 /// The lanes in which the event still needs a place.
 pub fn lanes_of<'a>(catalog: &'a Catalog, event: &'a EventState) -> impl Iterator<Item = Lane> + 'a {
     let groups = catalog.groups.iter().filter(move |group| needs_place(catalog, event, **group));
-    groups.filter_map(move |&group| Some(Lane { key: event.key?, group }))
+    groups.filter_map(move |&group| Some(Lane::new(event.key?, group)))
 }
 
 /// Whether the event keeps back the later ones of its Kafka key in this group.

@@ -1,16 +1,22 @@
 //! Which operation goes next.
 //!
-//! The `Scheduler` owns the state: `lanes` for key order, `queues` for what is ready, and `waits` for
-//! timers. `need`, `eligibility` and `parking` are rules with no state. `review`, `prepare` and `dispatch`
+//! The `Scheduler` owns the state: `lanes` for key order, `target_queue` and `queues` for what is ready,
+//! `paused_work`, `crowding`, and `waits` for timers. `need`, `eligibility` and `parking` are rules with no state. `review`, `prepare` and `dispatch`
 //! are the engine's methods that act on the answers.
 
+mod crowding;
 mod dispatch;
 mod eligibility;
 pub mod lanes;
 mod need;
 mod parking;
+mod paused_work;
 mod prepare;
 mod queues;
 mod review;
 pub mod scheduler;
+mod target_queue;
 mod waits;
+
+pub use parking::{BUSY_MS, Supply};
+pub use target_queue::Turn;

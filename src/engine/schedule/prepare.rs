@@ -1,4 +1,4 @@
-//! The work before a call that takes no permit: the eligibility check, and admitting preconditions.
+//! The work before a call that takes no permit: the eligibility check, finding tenants, and admitting preconditions.
 
 use super::eligibility::{self, Timeliness};
 use crate::{
@@ -12,6 +12,9 @@ use crate::{
     },
     model::{Code, Entry, Fault, Next, OperationState, Problem, Slot},
 };
+
+/// Each may take a read of the body store, and a restart can bring a million.
+const SORTED_PER_TURN: usize = 2_048;
 
 impl<S: Store> Engine<S> {
     /// Call this before asking what is [wanted](Self::wanted).
@@ -38,6 +41,19 @@ impl<S: Store> Engine<S> {
                 self.offer(slot);
             }
         }
+        (0..self.config.targets.len()).try_for_each(|target| self.sort_by_tenant(target))
+    }
+
+    /// A tenant is read afresh each time, so that none is stored and an edit of `fair_by` applies at once.
+    fn sort_by_tenant(&mut self, target: usize) -> Result<(), Fault> {
+        for _ in 0..SORTED_PER_TURN {
+            let Some((slot, priority)) = self.scheduler.next_unsorted(target) else { break };
+            self.state.tidy();
+            let event = self.payloads().event_if_readable(slot.event)?;
+            let tenant = self.config.targets[target].tenant_of(event.as_ref());
+            self.scheduler.queue_mut(target).push(Some(tenant), slot, priority);
+        }
+        self.scheduler.queue_mut(target).end_deferrals(self.now.monotonic_ms);
         Ok(())
     }
 

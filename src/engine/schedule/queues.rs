@@ -1,4 +1,4 @@
-//! The order in which operations get a target's permits, and a paused workflow's trials.
+//! The order in which one tenant's operations get a target's permits. A target with no `fair_by` has one tenant.
 //!
 //! The queues hold only slots, and nothing is taken out when an operation changes. So an entry may be
 //! stale, and the scheduler looks at each again when it takes it.
@@ -10,23 +10,39 @@ use crate::model::Slot;
 /// Why an operation is queued, which decides how soon it is served.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Priority {
-    /// Its precondition has passed, and that answer goes stale, so it goes ahead of other ordinary work.
+    /// Its precondition has passed, and that answer goes stale, so it goes ahead of other work.
     Checked,
     /// A later step or a compensation. Otherwise a backlog would take every first step before any second.
     UnderWay,
-    Ordinary,
+    Fresh,
+    /// A call or a question of it has failed. These take turns with the fresh ones.
+    Failed,
     /// A lookup of a held operation. These can be many, and must not keep work back.
     Recheck,
     /// The same, but a person waits for the answer.
     Reconcile,
 }
 
-/// What waits for one target's permits.
+/// Which operation is wanted.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Pick {
+    Next,
+    /// Bad keys often come together, so the newest that has not failed is the least like them.
+    Newest,
+    /// Any that has not failed.
+    Random,
+}
+
+/// Those of [`ReadyQueue::queues`] whose operations have not failed.
+const UNFAILED: usize = 3;
+
 #[derive(Default)]
 pub struct ReadyQueue {
-    under_way: VecDeque<Slot>,
-    ordinary: VecDeque<Slot>,
-    rechecks: VecDeque<Slot>,
+    /// By priority, with those to reconcile at the front of the rechecks.
+    queues: [VecDeque<Slot>; 5],
+    /// The queue whose last operation has not failed, and has come since the newest was last taken.
+    newcomer: Option<Priority>,
+    is_turn_of_failed: bool,
 }
 
 pub enum Queued {
@@ -36,74 +52,56 @@ pub enum Queued {
 
 impl ReadyQueue {
     pub fn count(&self) -> usize {
-        self.under_way.len() + self.ordinary.len() + self.rechecks.len()
+        self.queues.iter().map(VecDeque::len).sum()
+    }
+
+    pub fn has_newcomer(&self) -> bool {
+        self.newcomer.is_some_and(|priority| !self.queues[priority as usize].is_empty())
+    }
+
+    /// Up to `most` of each priority, newest first.
+    pub fn newest(&self, most: usize) -> impl Iterator<Item = Slot> {
+        self.queues.iter().flat_map(move |queue| queue.iter().rev().take(most).copied())
     }
 
     pub fn push(&mut self, slot: Slot, priority: Priority) {
         match priority {
-            Priority::Checked => self.ordinary.push_front(slot),
-            Priority::UnderWay => self.under_way.push_back(slot),
-            Priority::Ordinary => self.ordinary.push_back(slot),
-            Priority::Recheck => self.rechecks.push_back(slot),
-            Priority::Reconcile => self.rechecks.push_front(slot),
+            Priority::Reconcile => self.queue(Priority::Recheck).push_front(slot),
+            _ => self.queue(priority).push_back(slot),
+        }
+        if (priority as usize) < UNFAILED {
+            self.newcomer = Some(priority);
         }
     }
 
     /// Who gets the next permit. Rechecks get one in sixteen, so that a backlog does not stop them altogether.
-    pub fn pop(&mut self, random: &mut fastrand::Rng) -> Option<Queued> {
-        if !self.rechecks.is_empty() && (self.count() == self.rechecks.len() || random.u8(..16) == 0) {
-            return self.rechecks.pop_front().map(Queued::Recheck);
+    pub fn pop(&mut self, pick: Pick, random: &mut fastrand::Rng) -> Option<Queued> {
+        let picked = match pick {
+            Pick::Next => None,
+            Pick::Newest => (self.newcomer.take().and_then(|priority| self.queue(priority).pop_back()))
+                .or_else(|| self.queues[..UNFAILED].iter_mut().find_map(VecDeque::pop_back)),
+            Pick::Random => {
+                let queue = self.queues[..UNFAILED].iter_mut().find(|queue| !queue.is_empty());
+                queue.and_then(|queue| queue.swap_remove_front(random.usize(..queue.len())))
+            }
+        };
+        if let Some(slot) = picked {
+            return Some(Queued::Work(slot));
         }
-        self.under_way.pop_front().or_else(|| self.ordinary.pop_front()).map(Queued::Work)
-    }
-}
-
-/// The operations that one workflow's breaker keeps back on this shard.
-#[derive(Default)]
-pub struct PausedWork {
-    /// The last step that is kept back. Runs that are past it go on.
-    through: Option<usize>,
-    may_send_trial: bool,
-    waiting: VecDeque<Slot>,
-}
-
-impl PausedWork {
-    pub fn covers(&self, step: usize) -> bool {
-        self.through >= Some(step)
-    }
-
-    pub fn is_empty(&self) -> bool {
-        self.waiting.is_empty()
-    }
-
-    /// Returns the operations to look at again, if the pause now covers fewer steps.
-    pub fn pause_through(&mut self, through: Option<usize>) -> VecDeque<Slot> {
-        if std::mem::replace(&mut self.through, through) <= through {
-            return VecDeque::new();
+        let (rechecks, count) = (self.queues[Priority::Recheck as usize].len(), self.count());
+        if rechecks > 0 && (count == rechecks || random.u8(..16) == 0) {
+            return self.queue(Priority::Recheck).pop_front().map(Queued::Recheck);
         }
-        self.may_send_trial = false;
-        std::mem::take(&mut self.waiting)
+        self.is_turn_of_failed = !self.is_turn_of_failed;
+        let [first, second] = match self.is_turn_of_failed {
+            true => [Priority::Failed, Priority::Fresh],
+            false => [Priority::Fresh, Priority::Failed],
+        };
+        let order = [Priority::Checked, Priority::UnderWay, first, second];
+        order.into_iter().find_map(|priority| self.queue(priority).pop_front()).map(Queued::Work)
     }
 
-    /// Keeps the operation back if the pause covers its step and it is not the trial. Says whether it did.
-    pub fn keep_back(&mut self, slot: Slot, step: usize) -> bool {
-        if !self.covers(step) || std::mem::take(&mut self.may_send_trial) {
-            return false;
-        }
-        // The next trial should go on with a run that is under way, and not begin another.
-        if step > 0 {
-            self.waiting.push_front(slot);
-        } else {
-            self.waiting.push_back(slot);
-        }
-        true
-    }
-
-    pub fn allow_trial(&mut self) {
-        self.may_send_trial = true;
-    }
-
-    pub fn pop(&mut self) -> Option<Slot> {
-        self.waiting.pop_front()
+    fn queue(&mut self, priority: Priority) -> &mut VecDeque<Slot> {
+        &mut self.queues[priority as usize]
     }
 }

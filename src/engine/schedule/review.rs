@@ -1,11 +1,10 @@
 //! Following up a change to an event: whose turn has come, what is queued, and what is parked.
 
-use super::parking;
+use super::parking::{self, Jam, Supply};
 use crate::{
     engine::{
         coordinator::{Engine, Parts},
         log::transitions::Cause,
-        route::Route,
         store::Store,
     },
     model::{Entry, Next, Slot},
@@ -18,17 +17,22 @@ impl<S: Store> Engine<S> {
         let mut pending = Vec::new();
         let mut next = Some(number);
         while let Some(number) = next {
+            self.state.tidy();
             if let Some(event) = self.state.event(number) {
                 self.scheduler.leave_finished_lanes(&self.catalog, event, &mut pending);
                 if event.is_finished() {
                     self.buffer.remove(number);
+                    self.scheduler.finished += 1;
                 } else {
                     for slot in self.state.slots(number) {
                         self.offer(slot);
                     }
-                    for number in
-                        parking::after_change(self.view(), self.scheduler.lanes(), self.event(number))
-                    {
+                    for number in parking::after_change(
+                        self.view(),
+                        self.scheduler.lanes(),
+                        self.event(number),
+                        self.parking_cap,
+                    ) {
                         self.payloads().park(number);
                     }
                 }
@@ -64,22 +68,32 @@ impl<S: Store> Engine<S> {
     }
 
     pub fn is_at_parking_cap(&self) -> bool {
-        self.state.parked_bytes() >= self.config.limits.parked_bytes
+        self.state.parked_bytes() >= self.parking_cap
     }
 
-    /// Parks the runs of stalled targets and paused workflows, if they keep other work from being read.
-    pub fn make_room(&mut self, is_stalled: impl Fn(usize) -> bool) {
-        if self.buffer.has_room(self.window) || self.is_at_parking_cap() {
-            return;
+    /// For when a record waits that the shard could use. If the window is full, parks what keeps it so. Says
+    /// whether there is room now.
+    pub fn make_room(&mut self, supply: impl Fn(usize) -> Supply) -> bool {
+        if self.buffer.has_room(self.window) || self.is_at_parking_cap() || self.draining {
+            return false;
         }
-        let is_blocked = |route: &Route| {
-            is_stalled(route.target)
-                || route.check_target.is_some_and(&is_stalled)
-                || self.scheduler.is_paused(route)
-                || self.view().is_withheld(route)
+        let (window, now_ms) = (self.window, self.now.monotonic_ms);
+        let Some(crowded_ms) = self.scheduler.crowding.note(self.scheduler.finished, window.events, now_ms)
+        else {
+            return false;
         };
-        for number in parking::blocked(self.view(), self.scheduler.lanes(), is_blocked) {
+        let supplies: Vec<Supply> = (0..self.config.targets.len()).map(supply).collect();
+        let (view, scheduler, cap) = (self.view(), &self.scheduler, self.parking_cap);
+        let numbers = Jam { view, scheduler, window, cap, supplies: &supplies, crowded_ms }.to_park();
+        self.scheduler.crowding.looked(numbers.len(), self.buffer.count(), now_ms);
+        for number in numbers {
             self.payloads().park(number);
         }
+        self.buffer.has_room(window)
+    }
+
+    /// No record waits, or the shard has all the work that it can use.
+    pub fn end_crowding(&mut self) {
+        self.scheduler.crowding.end();
     }
 }

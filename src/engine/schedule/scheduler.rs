@@ -8,10 +8,13 @@ use std::collections::{BTreeMap, VecDeque};
 use foldhash::HashMap;
 
 use super::{
+    crowding::Crowding,
     eligibility,
     lanes::{Lane, Lanes, lanes_of, needs_place},
     need::{Need, need_when_awaiting, next_need},
-    queues::{PausedWork, Priority, Queued, ReadyQueue},
+    paused_work::PausedWork,
+    queues::{Priority, Queued},
+    target_queue::{TargetQueue, Turn},
     waits::{Check, Timer, Waiting, Waits},
 };
 use crate::{
@@ -25,7 +28,7 @@ use crate::{
         state::fold::State,
         view::{OperationView, View},
     },
-    model::{Code, EventState, OperationKey, OperationState, Problem, Slot},
+    model::{Code, EventState, Finding, Operation, OperationKey, OperationState, Problem, Slot},
 };
 
 pub struct Scheduler {
@@ -41,14 +44,32 @@ pub struct Scheduler {
     /// The operations that a webhook can be about.
     confirmable: HashMap<OperationKey, Slot>,
     opened_ms: u64,
+    pub crowding: Crowding,
+    /// Counts the events that have finished.
+    pub finished: u64,
 }
 
 struct TargetWork {
-    ready: ReadyQueue,
+    queue: TargetQueue,
+    /// With `fair_by`, operations are queued only once their tenant has been read from their event.
+    unsorted: Option<VecDeque<(Slot, Priority)>>,
     /// Steps whose precondition has yet to be asked.
     unchecked: VecDeque<Slot>,
     /// A precondition's yes lasts only seconds, so no more are asked for than the target has permits.
     max_checks: usize,
+}
+
+impl TargetWork {
+    fn push(&mut self, slot: Slot, priority: Priority) {
+        match &mut self.unsorted {
+            Some(unsorted) => unsorted.push_back((slot, priority)),
+            None => self.queue.push(None, slot, priority),
+        }
+    }
+
+    fn has_unsorted(&self) -> bool {
+        self.unsorted.as_ref().is_some_and(|unsorted| !unsorted.is_empty())
+    }
 }
 
 /// What to do for an operation that has been taken from a ready queue.
@@ -62,7 +83,8 @@ pub enum Task {
 impl Scheduler {
     pub fn new(config: &Config, now: Now) -> Self {
         let targets = config.targets.iter().map(|target| TargetWork {
-            ready: ReadyQueue::default(),
+            queue: TargetQueue::default(),
+            unsorted: target.fair_by.as_ref().map(|_| VecDeque::new()),
             unchecked: VecDeque::new(),
             max_checks: target.concurrency,
         });
@@ -75,6 +97,8 @@ impl Scheduler {
             awaiting_identity: BTreeMap::new(),
             confirmable: HashMap::default(),
             opened_ms: now.monotonic_ms,
+            crowding: Crowding::default(),
+            finished: 0,
         }
     }
 
@@ -150,12 +174,15 @@ impl Scheduler {
         if !matches!(need, Need::Send(_) | Need::Precondition { .. }) {
             self.drop_check(slot);
         }
-        let mut queue = |target: usize, priority| self.targets[target].ready.push(slot, priority);
+        let usual = if has_failed(open.operation) { Priority::Failed } else { Priority::Fresh };
+        let mut queue = |target: usize, priority| self.targets[target].push(slot, priority);
         match need {
             Need::Send(target) if wait.has_check_at(target) => queue(target, Priority::Checked),
-            Need::Send(target) if open.operation.run.is_some() => queue(target, Priority::UnderWay),
-            Need::Send(target) | Need::Lookup(target) => queue(target, Priority::Ordinary),
-            Need::Precondition { asked, own } if wait.has_check_at(own) => queue(asked, Priority::Ordinary),
+            Need::Send(target) if open.operation.run.is_some() && usual == Priority::Fresh => {
+                queue(target, Priority::UnderWay)
+            }
+            Need::Send(target) | Need::Lookup(target) => queue(target, usual),
+            Need::Precondition { asked, own } if wait.has_check_at(own) => queue(asked, usual),
             Need::Precondition { own, .. } => self.targets[own].unchecked.push_back(slot),
             Need::Eligibility => self.awaiting_eligibility.push_back(slot),
             Need::Confirmation(until_ms) => {
@@ -167,9 +194,17 @@ impl Scheduler {
         None
     }
 
-    /// How many of the target's permits could be used, at most.
-    pub fn wanted(&self, target: usize) -> usize {
-        self.targets[target].ready.count()
+    pub fn queue(&self, target: usize) -> &TargetQueue {
+        &self.targets[target].queue
+    }
+
+    pub fn queue_mut(&mut self, target: usize) -> &mut TargetQueue {
+        &mut self.targets[target].queue
+    }
+
+    /// See [`TargetQueue::deferred_slots`].
+    pub fn deferred_slots(&self, most: usize) -> impl Iterator<Item = Slot> {
+        self.targets.iter().flat_map(move |work| work.queue.deferred_slots(most))
     }
 
     /// The operation that gets the target's next permit, and what for.
@@ -177,10 +212,11 @@ impl Scheduler {
         &mut self,
         view: View,
         target: usize,
+        turn: Turn,
         random: &mut fastrand::Rng,
     ) -> Option<(Slot, Task)> {
         loop {
-            match self.targets[target].ready.pop(random)? {
+            match self.targets[target].queue.pop(turn, random)? {
                 Queued::Recheck(slot) => return Some((slot, self.recheck_task(view, slot))),
                 Queued::Work(slot) => {
                     if let Some(task) = self.work_task(view, slot, target) {
@@ -226,7 +262,9 @@ impl Scheduler {
                 && (open.run().any(|step| step.state.is_sendable())
                     || lanes_of(view.catalog, open.event).any(is_followed))
         };
-        self.targets.iter().all(|work| work.ready.count() == 0 && work.unchecked.is_empty())
+        self.targets
+            .iter()
+            .all(|work| work.queue.is_empty() && !work.has_unsorted() && work.unchecked.is_empty())
             && self.awaiting_eligibility.is_empty()
             && self.paused.iter().all(PausedWork::is_empty)
             && self
@@ -256,7 +294,7 @@ impl Scheduler {
     pub fn leave_finished_lanes(&mut self, catalog: &Catalog, event: &EventState, freed: &mut Vec<u64>) {
         let Some(key) = event.key else { return };
         for &group in catalog.groups.iter().filter(|group| !needs_place(catalog, event, **group)) {
-            freed.extend(self.lanes.leave(Lane { key, group }, event.number));
+            freed.extend(self.lanes.leave(Lane::new(key, group), event.number));
         }
     }
 
@@ -313,11 +351,21 @@ impl Scheduler {
     }
 }
 
-/// Work that takes no permit: eligibility, business identities, and admitting preconditions.
+/// Work that takes no permit: eligibility, business identities, finding tenants, and admitting preconditions.
 impl Scheduler {
     pub fn has_work_to_prepare(&self) -> bool {
         !self.awaiting_eligibility.is_empty()
+            || self.targets.iter().any(TargetWork::has_unsorted)
             || (0..self.targets.len()).any(|target| self.can_start_check(target))
+    }
+
+    /// When a deferred tenant is next to be asked for.
+    pub fn next_deferred_ms(&self) -> Option<u64> {
+        self.targets.iter().filter_map(|work| work.queue.next_deferred_ms()).min()
+    }
+
+    pub fn next_unsorted(&mut self, target: usize) -> Option<(Slot, Priority)> {
+        self.targets[target].unsorted.as_mut()?.pop_front()
     }
 
     /// The next due operation that was queued for the eligibility check, and whether it still needs one.
@@ -411,7 +459,7 @@ impl Scheduler {
     pub fn reconcile(&mut self, open: &OperationView) {
         if !self.waits.of(open.slot).is_asking {
             let target = open.inquiry().expect("it can be reconciled").target;
-            self.targets[target].ready.push(open.slot, Priority::Reconcile);
+            self.targets[target].push(open.slot, Priority::Reconcile);
         }
         self.waits.update(open.slot, |wait| (wait.is_asking, wait.is_reconciling) = (true, true));
     }
@@ -434,7 +482,7 @@ impl Scheduler {
                 view.find(slot).and_then(|open| recheck_inquiry(&open, &self.waits.of(slot)))
             {
                 self.set_asking(slot, true);
-                self.targets[inquiry.target].ready.push(slot, Priority::Recheck);
+                self.targets[inquiry.target].push(slot, Priority::Recheck);
             }
         }
     }
@@ -492,7 +540,7 @@ impl Scheduler {
 /// Workflows that their breaker has paused.
 impl Scheduler {
     /// Returns the operations to offer again.
-    pub fn pause_workflow(&mut self, workflow: usize, through: Option<usize>) -> VecDeque<Slot> {
+    pub fn pause_workflow(&mut self, workflow: usize, through: Option<usize>) -> Vec<Slot> {
         self.paused[workflow].pause_through(through)
     }
 
@@ -500,8 +548,8 @@ impl Scheduler {
         route.place.is_some_and(|(workflow, step)| self.paused[workflow].covers(step))
     }
 
-    pub fn has_paused_work(&self, workflow: usize) -> bool {
-        !self.paused[workflow].is_empty()
+    pub fn paused_work(&self, workflow: usize) -> &PausedWork {
+        &self.paused[workflow]
     }
 
     /// Lets one operation of the workflow through, and returns the one to offer for it.
@@ -514,6 +562,14 @@ impl Scheduler {
             }
         }
     }
+}
+
+/// Whether a call or a question of the operation has gone wrong. A claim that was never sent does not count.
+fn has_failed(operation: &Operation) -> bool {
+    let awaits_answer = operation.attempts.is_empty() && operation.due_ms.is_some();
+    operation.doubt.is_some()
+        || operation.attempts.iter().any(|attempt| attempt.took_ms.is_some())
+        || awaits_answer && operation.fresh_look().is_none_or(|look| look.finding == Finding::CannotTell)
 }
 
 /// The lookup to repeat for an operation that is held in doubt, if one can be made now.

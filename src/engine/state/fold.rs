@@ -1,20 +1,24 @@
 //! A shard's state: the fold of its journal. The owner and every replay run this same code.
 
-use std::collections::BTreeSet;
+use std::{borrow::Cow, collections::BTreeSet};
 
-use hashbrown::HashTable;
-
-use super::{numbered::Numbered, offsets::Pins, operation};
+use super::{
+    events::{Events, Indexed},
+    offsets::Pins,
+    operation,
+};
 use crate::{
-    engine::store::{Checkpoint, Receipt},
+    engine::store::{Checkpoint, Receipt, Shelf},
     model::{
-        Action, Classification, Definitions, Entry, EventState, Fault, Operation, OperationState,
-        RecordLocation, ShardMeta, Slot, Tally, Totals, Version, count_by_name, to_cbor,
+        Action, BodyRef, Classification, Definitions, Entry, EventState, Fault, Operation, OperationKey,
+        OperationState, RecordLocation, ShardMeta, Slot, Tally, Totals, Version, count_by_name, to_cbor,
     },
 };
 
 /// What a parked event costs besides its bodies, so that the cap bounds memory too.
 const PARKED_OVERHEAD_BYTES: u64 = 1024;
+/// The same for one that only waits, and so is packed.
+const WAITING_OVERHEAD_BYTES: u64 = 256;
 const COPIES_PER_RECEIPT: usize = 16;
 const ADMIN_ACTIONS_KEPT: usize = 50;
 
@@ -22,19 +26,10 @@ const ADMIN_ACTIONS_KEPT: usize = 50;
 pub struct State {
     pub meta: ShardMeta,
     pub definitions: Definitions,
-    /// Open events, and finished ones that the ledger does not have yet.
-    events: Numbered<Indexed>,
-    /// Fingerprints and numbers of `events`.
-    index: HashTable<(u64, u64)>,
+    events: Events,
     pins: Pins,
     parked_bytes: u64,
     unsaved: Unsaved,
-}
-
-struct Indexed {
-    event: Box<EventState>,
-    /// Kept, since working it out takes a hash of the event's ID.
-    fingerprint: u64,
 }
 
 /// What has changed since the last checkpoint.
@@ -51,31 +46,45 @@ struct Unsaved {
 struct Footprint {
     pin: Option<i64>,
     parked_bytes: u64,
+    only_waits: bool,
 }
 
 impl Footprint {
     fn of(event: &EventState) -> Self {
         let pin = event.pin();
         if pin.is_some() || event.is_finished() {
-            return Self { pin, parked_bytes: 0 };
+            return Self { pin, ..Self::default() };
         }
-        Self { pin, parked_bytes: event.bodies().fold(PARKED_OVERHEAD_BYTES, |sum, body| sum + body.size) }
+        let only_waits = event.only_waits();
+        let overhead = if only_waits { WAITING_OVERHEAD_BYTES } else { PARKED_OVERHEAD_BYTES };
+        Self { pin, parked_bytes: event.bodies().fold(overhead, |sum, body| sum + body.size), only_waits }
     }
 }
 
 impl State {
-    /// The state that a ledger saved.
-    pub fn restore(meta: ShardMeta, definitions: Definitions, open: Vec<EventState>) -> Self {
-        let mut state = Self { meta, definitions, ..Self::default() };
-        for event in open {
-            state.insert(Box::new(event), None);
-        }
-        state.unsaved = Unsaved::default();
-        state
+    /// The state that a ledger saved, once it has been given each open event.
+    pub fn restore(meta: ShardMeta, definitions: Definitions) -> Self {
+        Self { meta, definitions, ..Self::default() }
+    }
+
+    /// An empty state, which will keep its waiting events there rather than in memory.
+    pub fn with_shelf(shelf: impl Shelf + 'static) -> Self {
+        Self { events: Events::with_shelf(Box::new(shelf)), ..Self::default() }
+    }
+
+    pub fn restore_event(&mut self, event: EventState) {
+        self.insert(Box::new(event), None);
+        self.unsaved = Unsaved::default();
+        self.tidy();
     }
 
     pub fn event(&self, number: u64) -> Option<&EventState> {
-        self.events.get(number).map(|indexed| &*indexed.event)
+        self.events.get(number)
+    }
+
+    /// Reading a packed event takes memory, which this frees. Call it in any loop over many events.
+    pub fn tidy(&mut self) {
+        self.events.tidy();
     }
 
     /// For a number that comes from this state, and whose event cannot have left memory since.
@@ -98,14 +107,34 @@ impl State {
         self.event(slot.event)?.operations.get(usize::from(slot.operation))
     }
 
-    /// In source order.
-    pub fn open_events(&self) -> impl Iterator<Item = &EventState> {
-        self.events.values().map(|indexed| &*indexed.event).filter(|event| !event.is_finished())
+    /// In source order. It decodes every packed event, so prefer [`Self::active_events`].
+    pub fn open_events(&self) -> impl Iterator<Item = Cow<'_, EventState>> {
+        self.events.open()
+    }
+
+    /// The open events in source order, where any that [only waits](EventState::only_waits) may be left out.
+    pub fn active_events(&self) -> impl Iterator<Item = &EventState> {
+        self.events.active()
+    }
+
+    /// Ascending.
+    pub fn open_numbers(&self) -> Vec<u64> {
+        self.events.open_numbers()
+    }
+
+    /// Every body that an open event names.
+    pub fn open_bodies(&self) -> impl Iterator<Item = BodyRef> {
+        self.open_events().flat_map(|event| event.bodies().collect::<Vec<_>>())
+    }
+
+    /// The number of the open event that has this operation.
+    pub fn number_with(&self, key: OperationKey) -> Option<u64> {
+        self.events.number_with(key)
     }
 
     /// In source order.
     pub fn held(&self) -> impl Iterator<Item = Slot> {
-        self.events.values().flat_map(|Indexed { event, .. }| {
+        self.active_events().flat_map(|event| {
             let held =
                 (0..).zip(&event.operations).filter(|(_, operation)| operation.state == OperationState::Held);
             held.map(|(operation, _)| Slot { event: event.number, operation })
@@ -113,12 +142,20 @@ impl State {
     }
 
     pub fn events_in_memory(&self) -> usize {
-        self.events.len()
+        self.events.count()
+    }
+
+    pub fn packed_events(&self) -> usize {
+        self.events.packed_count()
     }
 
     pub fn with_fingerprint(&self, fingerprint: u64) -> impl Iterator<Item = &EventState> {
-        let found = self.index.iter_hash(fingerprint).filter(move |entry| entry.0 == fingerprint);
-        found.filter_map(|entry| self.event(entry.1))
+        self.events.with_fingerprint(fingerprint)
+    }
+
+    /// It unpacks no event.
+    pub fn has_fingerprint(&self, fingerprint: u64) -> bool {
+        self.events.has_fingerprint(fingerprint)
     }
 
     pub fn pins(&self) -> &Pins {
@@ -139,6 +176,11 @@ impl State {
         self.unsaved.receipts.len() + self.unsaved.copies.len() / COPIES_PER_RECEIPT
     }
 
+    /// What the next checkpoint would store, counted in events.
+    pub fn unsaved_events(&self) -> usize {
+        self.unsaved_receipts() + self.unsaved.unpinned.len()
+    }
+
     pub fn apply(&mut self, entry: Entry) -> Result<(), Fault> {
         self.apply_with_fingerprint(entry, None)
     }
@@ -150,6 +192,7 @@ impl State {
         fingerprint: Option<u64>,
     ) -> Result<(), Fault> {
         check_numbers(&entry)?;
+        self.tidy();
         let now_ms = self.meta.clock_ms;
         match entry {
             Entry::Clock(at_ms) => self.meta.clock_ms = at_ms,
@@ -177,6 +220,8 @@ impl State {
                     events.saturating_sub(u64::from(replaced.classification == Classification::Matched));
                 self.begin(event, None);
             }
+            // A base repeats every open event, and the ledger need not store those again.
+            Entry::Carry(event) if event.only_waits() && self.event(event.number) == Some(&event) => {}
             Entry::Carry(event) => {
                 if event.classification == Classification::Imported {
                     self.meta.binding.needs_import = None;
@@ -281,13 +326,16 @@ impl State {
     pub fn checkpoint(&mut self) -> Checkpoint {
         let Unsaved { receipts, unpinned, definitions, copies } = std::mem::take(&mut self.unsaved);
         let stored = |number: u64| {
-            self.event(number).filter(|event| event.pin().is_none() && !event.is_finished()).map(to_cbor)
+            self.tidy();
+            let event = self.event(number).filter(|event| event.pin().is_none() && !event.is_finished());
+            (number, event.map(to_cbor))
         };
+        let unpinned = unpinned.into_iter().map(stored).collect();
         Checkpoint {
             meta: self.meta.clone(),
             definitions: definitions.then(|| self.definitions.clone()),
             pinned: self.pins.within(..).filter_map(|(_, number)| self.event(number)).map(to_cbor).collect(),
-            unpinned: unpinned.into_iter().map(|number| (number, stored(number))).collect(),
+            unpinned,
             receipts,
             copies,
             position: self.position(),
@@ -298,7 +346,6 @@ impl State {
     pub fn saved(&mut self, checkpoint: &Checkpoint) {
         for receipt in &checkpoint.receipts {
             self.events.remove(receipt.number);
-            self.unindex(receipt.fingerprint, receipt.number);
         }
     }
 
@@ -336,16 +383,18 @@ impl State {
             event.operations[place].workflow == Some(from)
                 && event.run_of(place).all(|(_, step)| step.is_untouched())
         };
-        let places =
-            |event: &EventState| (0..event.operations.len()).filter(|place| follows(event, *place)).collect();
-        let affected: Vec<(u64, Vec<usize>)> =
-            self.open_events().map(|event| (event.number, places(event))).collect();
-        for (number, places) in affected.into_iter().filter(|(_, places)| !places.is_empty()) {
-            self.change(number, |event, _| {
-                for place in places {
-                    event.operations[place].workflow = Some(to);
-                }
-            })?;
+        for number in self.open_numbers() {
+            self.tidy();
+            let event = self.known_event(number);
+            let places: Vec<usize> =
+                (0..event.operations.len()).filter(|place| follows(event, *place)).collect();
+            if !places.is_empty() {
+                self.change(number, |event, _| {
+                    for place in places {
+                        event.operations[place].workflow = Some(to);
+                    }
+                })?;
+            }
         }
         Ok(())
     }
@@ -363,25 +412,17 @@ impl State {
         let (number, fingerprint) = (event.number, fingerprint.unwrap_or_else(|| event.fingerprint()));
         debug_assert_eq!(fingerprint, event.fingerprint());
         self.meta.next_number = self.meta.next_number.max(number + 1);
-        self.index.insert_unique(fingerprint, (fingerprint, number), |entry| entry.0);
         if event.is_finished() {
             self.unsaved.receipts.push(Receipt::of(&event, fingerprint, self.meta.segment));
         }
         self.account(number, Footprint::default(), Footprint::of(&event));
-        self.events.insert(number, Indexed { event, fingerprint });
+        self.events.insert(event, fingerprint);
     }
 
     fn remove(&mut self, number: u64) -> Option<Box<EventState>> {
-        let Indexed { event, fingerprint } = self.events.remove(number)?;
-        self.unindex(fingerprint, number);
+        let event = self.events.remove(number)?;
         self.account(number, Footprint::of(&event), Footprint::default());
         Some(event)
-    }
-
-    fn unindex(&mut self, fingerprint: u64, number: u64) {
-        if let Ok(entry) = self.index.find_entry(fingerprint, |entry| entry.1 == number) {
-            entry.remove();
-        }
     }
 
     fn account(&mut self, number: u64, before: Footprint, after: Footprint) {
@@ -389,6 +430,9 @@ impl State {
         if before.parked_bytes + after.parked_bytes > 0 {
             self.parked_bytes = self.parked_bytes + after.parked_bytes - before.parked_bytes;
             self.unsaved.unpinned.insert(number);
+        }
+        if after.only_waits {
+            self.events.note_waiting(number);
         }
     }
 

@@ -84,9 +84,9 @@ codes! {
         Paused = "PAUSED",
         /// The shard stopped reading, because 20 records in a row were held. Fix the cause, then `resume`.
         BadRecords = "BAD_RECORDS",
-        /// The shard stopped reading at `limits.parked`. Resolve holds, mend the target, or raise the limit.
+        /// The shard stopped reading at `limits.parked_total` or `limits.parked`. Resolve holds, mend the target, or raise the limit.
         ParkingFull = "PARKING_FULL",
-        /// The target keeps failing, so calls wait while it is [probed](../build/doubt.md#outages). Mend it;
+        /// The target keeps failing, so calls wait while it is [probed](../build/flow.md#outages-and-bad-keys). Mend it;
         /// `resume` ends the pause at once.
         TargetPaused = "TARGET_PAUSED",
         /// The workflow's requests keep being rejected, so few are tried. Mend the template or target, then

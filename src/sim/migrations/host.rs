@@ -207,7 +207,7 @@ impl Host for MemoryHost {
         let store = self.shards.borrow()[shard].store.clone();
         store.ledger.replace(ledger);
         let cursor = replay.cursor.expect("it has read its `Open`");
-        Ok(Engine::open(self.setup(shard), replay.state, cursor, store, Vec::new(), self.now()))
+        Ok(Engine::open(self.setup(shard), replay.state, cursor, store, Default::default(), self.now()))
     }
 
     fn flush(&self, engine: &mut Engine<MemoryStore>) -> Result<(), Fault> {

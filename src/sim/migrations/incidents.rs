@@ -326,7 +326,7 @@ fn recover(host: &MemoryHost, shard: &ShardId, doubted: Doubted) -> Result<(), F
     let start = cursor.offset;
     image.write(
         host,
-        Engine::open(host.setup(shard), replay.state, cursor, store, Vec::new(), host.now()),
+        Engine::open(host.setup(shard), replay.state, cursor, store, Default::default(), host.now()),
         act,
     )?;
     host.shards.borrow_mut().get_mut(shard).expect("it exists").journal.cut(start);

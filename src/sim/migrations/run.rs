@@ -270,7 +270,7 @@ impl Run {
         }
         engine.prepare()?;
         for target in [BILLING, MAIL] {
-            engine.claim(target, permits)?;
+            engine.claim(target, Default::default(), permits)?;
         }
         for call in self.host.write(&mut engine)? {
             let reply = Some(self.receive(shard, &call, is_calm));
@@ -318,7 +318,7 @@ impl Run {
 
     /// A person looks at the receiver's log, and confirms or retries each held operation.
     fn resolve_holds(&mut self, shard: &ShardId, engine: &mut Engine<MemoryStore>) -> Result<(), Fault> {
-        for event in engine.state().open_events().cloned().collect::<Vec<_>>() {
+        for event in engine.state().open_events().map(|event| event.into_owned()).collect::<Vec<_>>() {
             let (operation, row) =
                 (&event.operations[0], row_of(&event.id.expect("each row has one").to_string()));
             if operation.state != OperationState::Held || operation.late_arrival_wait_ms.is_some() {

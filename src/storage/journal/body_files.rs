@@ -5,7 +5,6 @@ use std::{
     collections::{BTreeMap, BTreeSet},
     fs::File,
     io,
-    ops::Bound,
     os::unix::fs::FileExt,
     path::PathBuf,
 };
@@ -26,36 +25,39 @@ pub struct StoredBody {
     pub id: BodyId,
     pub size: u64,
     pub stored_ms: i64,
-    pack: u64,
-    /// Of its label.
-    at: u64,
+}
+
+/// Where a body's label is. Nothing else of it is kept in memory, since there can be millions.
+#[derive(Clone, Copy, PartialEq)]
+struct Place {
+    pack: u32,
+    at: u32,
+}
+
+#[derive(Clone, Copy)]
+struct Pack {
+    live: usize,
+    /// When its oldest body was stored, which may be gone by now.
+    oldest_ms: i64,
 }
 
 pub struct BodyFiles {
     dir: PathBuf,
-    index: BTreeMap<Digest, StoredBody>,
-    /// How many bodies live in each pack.
-    packs: BTreeMap<u64, usize>,
+    index: BTreeMap<Digest, Place>,
+    packs: BTreeMap<u32, Pack>,
     /// The pack being filled, and its length. Never one from before, whose end may be torn.
-    filling: Option<(u64, File, u64)>,
+    filling: Option<(u32, File, u64)>,
 }
 
 impl BodyFiles {
     pub fn open(dir: PathBuf) -> io::Result<Self> {
         let mut files = Self { dir, index: BTreeMap::new(), packs: BTreeMap::new(), filling: None };
         let mut superseded = Vec::new();
-        for (pack, path) in numbered_files(&files.dir, "pack")? {
-            let (file, mut at, mut label) = (File::open(path)?, MAGIC.len() as u64, [0; LABEL_BYTES]);
-            let live = files.packs.entry(pack).or_default();
-            while file.read_exact_at(&mut label, at).is_ok()
-                && let Some((id, size, stored_ms)) = read_label(&label)
-            {
-                if label[0] == LIVE {
-                    *live += 1;
-                    superseded
-                        .extend(files.index.insert(id.digest, StoredBody { id, size, stored_ms, pack, at }));
-                }
-                at = at.saturating_add(LABEL_BYTES as u64).saturating_add(size);
+        for (pack, _) in numbered_files(&files.dir, "pack")? {
+            let pack = u32::try_from(pack).map_err(io::Error::other)?;
+            files.packs.insert(pack, Pack::EMPTY);
+            for (body, place) in files.labels(pack)? {
+                superseded.extend(files.add_to_index(body, place));
             }
         }
         files.wipe(superseded)?;
@@ -64,8 +66,9 @@ impl BodyFiles {
 
     /// `None` if it is missing or damaged.
     pub fn get(&self, digest: Digest) -> io::Result<Option<Bytes>> {
-        let Some(stored) = self.index.get(&digest) else { return Ok(None) };
-        let (file, at) = (File::open(self.path(stored.pack))?, stored.at + LABEL_BYTES as u64);
+        let Some(place) = self.index.get(&digest) else { return Ok(None) };
+        let (file, at) = (File::open(self.path(place.pack))?, u64::from(place.at) + LABEL_BYTES as u64);
+        let Some((stored, _)) = read_label(&file, place.at.into())? else { return Ok(None) };
         if at.saturating_add(stored.size) > file.metadata()?.len() {
             return Ok(None);
         }
@@ -82,7 +85,7 @@ impl BodyFiles {
                 full.map_or(Ok(()), |(_, file, _)| file.sync_data())?;
                 let pack = self.packs.last_key_value().map_or(0, |(last, _)| last + 1);
                 let file = create_durably(&self.dir, &format!("{pack:010}.pack"))?;
-                self.packs.insert(pack, 0);
+                self.packs.insert(pack, Pack::EMPTY);
                 file.write_all_at(MAGIC, 0)?;
                 (pack, file, MAGIC.len() as u64)
             }
@@ -90,10 +93,8 @@ impl BodyFiles {
         let size = body.bytes.len() as u64;
         file.write_all_at(&[&write_label(body.id, size, stored_ms)[..], &body.bytes].concat(), at)?;
         self.filling = Some((pack, file, at + LABEL_BYTES as u64 + size));
-        *self.packs.entry(pack).or_default() += 1;
-        if let Some(older) =
-            self.index.insert(body.id.digest, StoredBody { id: body.id, size, stored_ms, pack, at })
-        {
+        let place = Place { pack, at: at as u32 };
+        if let Some(older) = self.add_to_index(StoredBody { id: body.id, size, stored_ms }, place) {
             self.sync()?;
             self.wipe(vec![older])?;
         }
@@ -114,40 +115,75 @@ impl BodyFiles {
         std::mem::take(&mut self.packs).into_keys().try_for_each(|pack| std::fs::remove_file(self.path(pack)))
     }
 
-    /// In order of digest, from just past `after`.
-    pub fn list(&self, after: Option<Digest>) -> impl Iterator<Item = &StoredBody> {
-        self.index
-            .range((after.map_or(Bound::Unbounded, Bound::Excluded), Bound::Unbounded))
-            .map(|(_, body)| body)
+    pub fn list(&self) -> io::Result<Vec<StoredBody>> {
+        let packs = self.packs.keys().map(|pack| self.bodies_in(*pack));
+        Ok(packs.collect::<io::Result<Vec<_>>>()?.concat())
+    }
+
+    /// The next pack, from the number `from` on, that may have a body which was stored by `stored_ms`.
+    pub fn next_aged_pack(&self, from: u32, stored_ms: i64) -> Option<u32> {
+        self.packs.range(from..).find(|(_, pack)| pack.oldest_ms <= stored_ms).map(|(number, _)| *number)
+    }
+
+    pub fn bodies_in(&self, pack: u32) -> io::Result<Vec<StoredBody>> {
+        let labels = self.labels(pack)?.into_iter();
+        Ok(labels
+            .filter(|(body, place)| self.index.get(&body.id.digest) == Some(place))
+            .map(|(body, _)| body)
+            .collect())
     }
 
     pub fn contains(&self, digest: Digest) -> bool {
         self.index.contains_key(&digest)
     }
 
-    fn wipe(&mut self, mut bodies: Vec<StoredBody>) -> io::Result<()> {
-        bodies.sort_by_key(|body| body.pack);
-        for of_pack in bodies.chunk_by(|a, b| a.pack == b.pack) {
-            let file = File::options().write(true).open(self.path(of_pack[0].pack))?;
+    /// Those of the live bodies, up to the first label that is damaged.
+    fn labels(&self, pack: u32) -> io::Result<Vec<(StoredBody, Place)>> {
+        let (file, mut next, mut live) = (File::open(self.path(pack))?, MAGIC.len() as u64, Vec::new());
+        while let Ok(at) = u32::try_from(next)
+            && let Some((body, is_live)) = read_label(&file, next)?
+        {
+            live.extend(is_live.then_some((body, Place { pack, at })));
+            next = (next + LABEL_BYTES as u64).saturating_add(body.size);
+        }
+        Ok(live)
+    }
+
+    /// Returns the place of an older copy.
+    fn add_to_index(&mut self, body: StoredBody, place: Place) -> Option<Place> {
+        let pack = self.packs.entry(place.pack).or_insert(Pack::EMPTY);
+        *pack = Pack { live: pack.live + 1, oldest_ms: pack.oldest_ms.min(body.stored_ms) };
+        self.index.insert(body.id.digest, place)
+    }
+
+    fn wipe(&mut self, mut places: Vec<Place>) -> io::Result<()> {
+        places.sort_by_key(|place| place.pack);
+        for of_pack in places.chunk_by(|a, b| a.pack == b.pack) {
+            let file = File::options().read(true).write(true).open(self.path(of_pack[0].pack))?;
             let length = file.metadata()?.len();
-            for body in of_pack {
-                let at = body.at + LABEL_BYTES as u64;
-                file.write_all_at(&vec![0; body.size.min(length.saturating_sub(at)) as usize], at)?;
-                file.write_all_at(&[0], body.at)?;
+            for label_at in of_pack.iter().map(|place| u64::from(place.at)) {
+                let size = read_label(&file, label_at)?.map_or(0, |(body, _)| body.size);
+                let at = label_at + LABEL_BYTES as u64;
+                file.write_all_at(&vec![0; size.min(length.saturating_sub(at)) as usize], at)?;
+                file.write_all_at(&[0], label_at)?;
             }
             file.sync_data()?;
-            self.packs.entry(of_pack[0].pack).and_modify(|live| *live -= of_pack.len());
+            self.packs.entry(of_pack[0].pack).and_modify(|pack| pack.live -= of_pack.len());
         }
-        let empty: BTreeSet<u64> =
-            self.packs.iter().filter(|(_, live)| **live == 0).map(|(pack, _)| *pack).collect();
+        let empty: BTreeSet<u32> =
+            self.packs.iter().filter(|(_, pack)| pack.live == 0).map(|(number, _)| *number).collect();
         self.filling.take_if(|(pack, ..)| empty.contains(pack));
         self.packs.retain(|pack, _| !empty.contains(pack));
         empty.into_iter().try_for_each(|pack| std::fs::remove_file(self.path(pack)))
     }
 
-    fn path(&self, pack: u64) -> PathBuf {
+    fn path(&self, pack: u32) -> PathBuf {
         self.dir.join(format!("{pack:010}.pack"))
     }
+}
+
+impl Pack {
+    const EMPTY: Self = Self { live: 0, oldest_ms: i64::MAX };
 }
 
 fn write_label(id: BodyId, size: u64, stored_ms: i64) -> [u8; LABEL_BYTES] {
@@ -159,8 +195,16 @@ fn write_label(id: BodyId, size: u64, stored_ms: i64) -> [u8; LABEL_BYTES] {
     label
 }
 
-fn read_label(label: &[u8; LABEL_BYTES]) -> Option<(BodyId, u64, i64)> {
-    (label[1..5] == crc32fast::hash(&label[5..]).to_le_bytes()).then(|| minicbor::decode(&label[5..]).ok())?
+/// The body, and whether it lives. `None` at the end of the file, and if the label is damaged.
+fn read_label(file: &File, at: u64) -> io::Result<Option<(StoredBody, bool)>> {
+    let mut label = [0; LABEL_BYTES];
+    match file.read_exact_at(&mut label, at) {
+        Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => return Ok(None),
+        result => result?,
+    }
+    let is_whole = label[1..5] == crc32fast::hash(&label[5..]).to_le_bytes();
+    let fields = minicbor::decode(&label[5..]).ok().filter(|_| is_whole);
+    Ok(fields.map(|(id, size, stored_ms)| (StoredBody { id, size, stored_ms }, label[0] == LIVE)))
 }
 
 #[cfg(test)]

@@ -1,12 +1,15 @@
 //! The ledger's keys and values (`docs/reference/formats.md`).
 
-use std::{borrow::Cow, cell::RefCell};
+use std::borrow::Cow;
 
 use minicbor::{Decode, Encode};
-use zstd_safe::{CCtx, DCtx};
 
 use super::fault;
-use crate::model::{Cursor, Fault, ShardId, ShardMeta, to_cbor};
+use crate::model::{
+    Cursor, Fault, ShardId, ShardMeta,
+    compression::{compress, decompress},
+    to_cbor,
+};
 
 /// The versions of a value: its content as it is, or as one zstd frame.
 const PLAIN: u8 = 1;
@@ -14,15 +17,8 @@ const PACKED: u8 = 2;
 /// A plain head of a shard whose journal has format 2. A release that knows only format 1 must not go on from
 /// such a ledger; it rebuilds it, and stops at the journal.
 const HEAD: u8 = 3;
-/// Receipts are alike but for their hashes, so looking for repeats is enough, and this level does no more.
-const ZSTD_LEVEL: i32 = -1;
 /// A larger content stays plain, so no value can make its reader allocate more.
 const MAX_PACKED_BYTES: usize = 1 << 20;
-
-thread_local! {
-    static PACKER: RefCell<CCtx<'static>> = RefCell::new(CCtx::create());
-    static UNPACKER: RefCell<DCtx<'static>> = RefCell::new(DCtx::create());
-}
 
 /// The first byte of a key. The shard's name, a zero and a big-endian number follow.
 #[derive(Clone, Copy)]
@@ -100,9 +96,8 @@ pub fn seal_head(head: &Head) -> Vec<u8> {
 
 /// For pages of receipts, which are nearly all of a ledger.
 pub fn seal_packed(content: &[u8]) -> Vec<u8> {
-    let mut frame = vec![0; content.len()];
-    match PACKER.with_borrow_mut(|packer| packer.compress(&mut frame[..], content, ZSTD_LEVEL)) {
-        Ok(size) if content.len() <= MAX_PACKED_BYTES => seal_as(PACKED, &frame[..size]),
+    match compress(content) {
+        frame if frame.len() <= content.len() && content.len() <= MAX_PACKED_BYTES => seal_as(PACKED, &frame),
         _ => seal(content),
     }
 }
@@ -116,18 +111,10 @@ pub fn unseal(value: &[u8]) -> Result<Cow<'_, [u8]>, Fault> {
     let content = match whole.filter(|([_, sum @ ..], stored)| *sum == crc32fast::hash(stored).to_le_bytes())
     {
         Some(([PLAIN | HEAD, ..], content)) => Some(Cow::Borrowed(content)),
-        Some(([PACKED, ..], frame)) => unpack(frame).map(Cow::Owned),
+        Some(([PACKED, ..], frame)) => decompress(frame, MAX_PACKED_BYTES).map(Cow::Owned),
         _ => None,
     };
     content.ok_or_else(|| damaged("a value's version or checksum"))
-}
-
-fn unpack(frame: &[u8]) -> Option<Vec<u8>> {
-    let size =
-        zstd_safe::get_frame_content_size(frame).ok()?.filter(|size| *size <= MAX_PACKED_BYTES as u64)?;
-    let mut content = vec![0; size as usize];
-    UNPACKER.with_borrow_mut(|unpacker| unpacker.decompress(&mut content[..], frame)).ok()?;
-    Some(content)
 }
 
 pub fn decode<'a, T: Decode<'a, ()>>(bytes: &'a [u8]) -> Result<T, Fault> {

@@ -26,7 +26,7 @@ use watchdog::watched;
 use crate::model::{Fault, ShardId};
 
 /// sled's real use is a few times this.
-const CACHE_BYTES: u64 = 16 << 20;
+const CACHE_BYTES: u64 = 8 << 20;
 
 /// Less free space than this is not worth a rebuild.
 const ROOM_BYTES: usize = 4 << 20;

@@ -3,8 +3,6 @@
 //! Receipts are packed into pages in arrival order. A small index in memory maps a fingerprint to
 //! its page, and the page confirms it.
 
-use std::collections::BTreeSet;
-
 use foldhash::HashMap;
 use hashbrown::HashTable;
 use parking_lot::Mutex;
@@ -35,7 +33,28 @@ pub struct ShardLedger {
     last_read: Mutex<Option<(u32, Vec<u8>)>>,
     pinned_pages: u64,
     definitions: u64,
-    unpinned: BTreeSet<u64>,
+    unpinned: Numbers,
+}
+
+/// A set of event numbers, which mostly come in runs: a bit for each, by their 64ths.
+#[derive(Default)]
+struct Numbers {
+    words: HashMap<u64, u64>,
+    count: u64,
+}
+
+impl Numbers {
+    /// Returns whether it was there before.
+    fn set(&mut self, number: u64, is_there: bool) -> bool {
+        let (word, bit) = (self.words.entry(number / 64).or_default(), 1 << (number % 64));
+        let was_there = *word & bit != 0;
+        *word = if is_there { *word | bit } else { *word & !bit };
+        if *word == 0 {
+            self.words.remove(&(number / 64));
+        }
+        self.count = self.count + u64::from(is_there) - u64::from(was_there);
+        was_there
+    }
 }
 
 impl ShardLedger {
@@ -61,7 +80,7 @@ impl ShardLedger {
             Ok(())
         })?;
         view.scan(Kind::Open, &mut |number, _| {
-            ledger.unpinned.insert(number);
+            ledger.unpinned.set(number, true);
             Ok(())
         })?;
         Ok(ledger)
@@ -69,13 +88,24 @@ impl ShardLedger {
 
     /// The state and the journal position of the last checkpoint.
     pub fn replay(&self) -> Result<Replay, Fault> {
-        let (open, definitions) = (self.view.open_events()?, self.view.definitions()?);
-        match self.view.head()? {
-            None if open.is_empty() => Ok(Replay::default()),
-            Some(head)
-                if head.open_events == open.len() as u64 && head.definitions == definitions.count() =>
-            {
-                Ok(Replay { state: State::restore(head.meta, definitions, open), cursor: Some(head.cursor) })
+        self.replay_into(State::default())
+    }
+
+    /// The same, in a state that is empty so far.
+    pub fn replay_into(&self, mut state: State) -> Result<Replay, Fault> {
+        let (head, mut open) = (self.view.head()?, 0);
+        if let Some(head) = &head {
+            (state.meta, state.definitions) = (head.meta.clone(), self.view.definitions()?);
+        }
+        self.view.each_open_from(0, |event| {
+            state.restore_event(event);
+            open += 1;
+            Ok(true)
+        })?;
+        match head {
+            None if open == 0 => Ok(Replay { state, cursor: None }),
+            Some(head) if head.open_events == open && head.definitions == state.definitions.count() => {
+                Ok(Replay { state, cursor: Some(head.cursor) })
             }
             _ => Err(format::damaged("the number of open events or definitions")),
         }
@@ -107,11 +137,10 @@ impl ShardLedger {
         self.replace_pinned(&checkpoint.pinned, &mut batch);
         for (number, event) in &checkpoint.unpinned {
             let key = Kind::Open.key(&shard, *number);
-            if let Some(event) = event {
-                self.unpinned.insert(*number);
-                batch.insert(key, seal(event));
-            } else if self.unpinned.remove(number) {
-                batch.remove(key);
+            match (self.unpinned.set(*number, event.is_some()), event) {
+                (_, Some(event)) => batch.insert(key, seal(event)),
+                (true, None) => batch.remove(key),
+                (false, None) => {}
             }
         }
         if let Some(definitions) = &checkpoint.definitions {
@@ -122,12 +151,14 @@ impl ShardLedger {
             cursor: cursor.clone(),
             meta: checkpoint.meta.clone(),
             position: checkpoint.position,
-            open_events: (checkpoint.pinned.len() + self.unpinned.len()) as u64,
+            open_events: checkpoint.pinned.len() as u64 + self.unpinned.count,
             segments: self.segments.clone(),
             definitions: self.definitions,
         };
         batch.insert(Kind::Head.key(&shard, 0), format::seal_head(&head));
         super::watched(|| self.view.db.read().apply_batch(batch)).map_err(fault)?;
+        let mut parked = checkpoint.unpinned.iter().filter(|(_, event)| event.is_some());
+        parked.try_for_each(|(number, _)| self.view.settle(&Kind::Open.key(&shard, *number)))?;
         new_pages.into_iter().try_for_each(|page| self.view.settle(&Kind::Page.key(&shard, page.into())))
     }
 

@@ -118,7 +118,7 @@ fn the_bytes_of_format_1_open_whole() {
         (replay.cursor, replay.state.position(), replay.state.definitions.workflows.len()),
         (Some(cursor()), 1, 1)
     );
-    assert_eq!(replay.state.open_events().cloned().collect::<Vec<_>>(), open);
+    assert_eq!(replay.state.open_events().map(|event| event.into_owned()).collect::<Vec<_>>(), open);
     assert_eq!(opened.receipts(finished.fingerprint()).unwrap(), [finished]);
 }
 

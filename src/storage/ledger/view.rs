@@ -77,10 +77,10 @@ impl View {
             })
         })?;
         let mut pinned = pinned.split_off(&first).into_values().peekable();
-        for found in
-            self.range(Kind::Open.key(&self.shard, first)..Kind::Open.key(&self.shard, u64::MAX)).values()
-        {
-            let parked: EventState = format::decode(&format::unseal(&found.map_err(fault)?)?)?;
+        for found in self.range(Kind::Open.key(&self.shard, first)..Kind::Open.key(&self.shard, u64::MAX)) {
+            let (key, value) = found.map_err(fault)?;
+            self.settle(&key)?;
+            let parked: EventState = format::decode(&format::unseal(&value)?)?;
             while let Some(earlier) = pinned.next_if(|event| event.number <= parked.number) {
                 // An event parked between the two scans is in both, and the later reading is the newer.
                 if earlier.number < parked.number && !each(earlier)? {

@@ -22,7 +22,8 @@ const BATCHES_A_SECOND: f64 = 10.0;
 const ASK_AGAIN: Duration = Duration::from_millis(250);
 /// How long to wait for a shard to find an owner. This outlasts Kafka's default session timeout.
 const OWNER_TIMEOUT: Duration = Duration::from_secs(120);
-const FULL: &str = "it is paused, or parked events fill half of `limits.parked`";
+const FULL: &str =
+    "it is paused, or parked events fill half of what `limits.parked_total` or `limits.parked` allows it";
 
 pub struct Parcel {
     pub id: String,

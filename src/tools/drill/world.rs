@@ -10,7 +10,7 @@ use super::{
 use crate::{
     config::{Answer, Config},
     engine::{
-        Call, Now, Resolution, Returned, Setup, Verb,
+        Call, Now, Resolution, Returned, Setup, State, Verb,
         driver::Driver,
         memory::{Forgetting, MemoryJournal, MemoryStore, decode_event},
     },
@@ -74,7 +74,7 @@ pub fn play(
         let finished: Vec<EventState> =
             engine.store.ledger.borrow().receipts().into_values().map(decode_event).collect();
         for (offset, at) in (0..).zip(places) {
-            let mut known = engine.state().open_events().chain(&finished);
+            let mut known = open_events(engine.state()).chain(&finished);
             ending.events[at] = known.find(|event| event.offset == Some(offset)).cloned();
         }
         now_ms = world.now_ms;
@@ -184,7 +184,7 @@ impl World<'_> {
     }
 
     fn open_operations(&self) -> impl Iterator<Item = (&Operation, Place<'_>)> {
-        let operations = self.worker.engine().state().open_events().flat_map(|event| &event.operations);
+        let operations = open_events(self.worker.engine().state()).flat_map(|event| &event.operations);
         operations.filter_map(|operation| Some((operation, place_of(&self.setup.config, operation)?)))
     }
 
@@ -330,4 +330,8 @@ impl World<'_> {
         }
         Ok(any)
     }
+}
+
+fn open_events(state: &State) -> impl Iterator<Item = &EventState> {
+    state.open_numbers().into_iter().filter_map(|number| state.event(number))
 }

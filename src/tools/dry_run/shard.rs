@@ -124,7 +124,7 @@ impl Shard {
         progress.lines.extend(kind.map(|kind| Line { kind, reason: skipped, ..line.clone() }));
         progress.lines.extend(event.iter().flat_map(|event| self.unsent(event, &line)));
         if self.is_paused() {
-            let why = "held and waiting events have filled `limits.parked`. Fix the cause of the holds, or raise it.";
+            let why = "held and waiting events have filled `limits.parked_total` or `limits.parked`. Fix their cause, or raise it.";
             let problem = self.state().meta.binding.paused.clone();
             progress.lines.push(
                 Line::at(record)
@@ -148,7 +148,7 @@ impl Shard {
     /// The one that the record began. It keeps an old number if it has replaced an unreadable copy.
     fn event<'a>(&'a self, progress: &'a Progress) -> Option<&'a EventState> {
         let is_new = progress.tally.duplicates == 0 && progress.tally.skipped.is_empty();
-        let open = self.state().event(progress.number).into_iter().chain(self.state().open_events());
+        let open = self.state().event(progress.number).into_iter().chain(self.state().active_events());
         let mut events = progress.finished.iter().chain(open).take_while(|_| is_new);
         events.find(|event| event.offset == Some(progress.offset) && event.memo.is_none())
     }
@@ -215,7 +215,7 @@ impl Shard {
         record: &Record,
         progress: &Progress,
     ) -> Result<Result<Line, &'static str>, Fault> {
-        let mut events = self.event(progress).into_iter().chain(self.state().open_events());
+        let mut events = self.event(progress).into_iter().chain(self.state().active_events());
         let found = events.find_map(|event| Some((event, place_of(event, call.key)?)));
         let (state, place) = found.expect("a call is of an open event");
         // It may be an earlier event's, whose way this record has cleared.

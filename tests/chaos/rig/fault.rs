@@ -13,6 +13,7 @@ use crate::support::{checkers::Time, *};
 /// The protocol steps that any load reaches. `before_cut` needs a short `retention.window` too.
 pub const STEPS: [&str; 6] =
     ["opened", "before_write", "bodies_stored", "claimed", "replied", "ledger_stored"];
+const BUSY_EVENTS: u64 = 2_200;
 const CRASH_AT: &str = "ONCEBOX_CRASH_AT";
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -38,6 +39,19 @@ pub enum Fault {
     JournalLeaderKill,
     /// The first instance loses the broker until the others have taken over.
     Link(Break),
+    /// The receiver serves half the calls that it gets, and answers 503 to the rest.
+    Overload,
+    /// One tenant gets 429 until it is paused, and the others have gone on.
+    RefusedTenant,
+    /// One key gets more events in a row than a shard reads ahead.
+    BusyKey,
+}
+
+impl Fault {
+    /// Whether it can keep Oncebox from recording a reply. The others explain no hold.
+    pub fn can_lose_replies(self) -> bool {
+        !matches!(self, Self::Overload | Self::RefusedTenant | Self::BusyKey)
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -109,6 +123,42 @@ impl Rig {
                 self.link.as_ref().unwrap().set(None);
                 began..self.clock.now()
             }
+            Fault::Overload => {
+                let serving = || {
+                    self.scene.receiver.with_log(|log| {
+                        log.iter().rev().take(1_000).filter(|call| call.answered_at.is_none()).count()
+                    })
+                };
+                let first = self.scene.receiver.requests();
+                self.troubles.lock().capacity = Some((serving() / 2).max(2));
+                let is_refused = |log: &[Call]| log[first..].iter().any(|call| call.status == Some(503));
+                wait_until("a 503", || self.scene.receiver.with_log(is_refused));
+                self.let_others_flow();
+                self.troubles.lock().capacity = None;
+                began..self.clock.now()
+            }
+            Fault::RefusedTenant => {
+                self.troubles.lock().refuses_tenant = true;
+                self.instances[victim].wait_for_status("the tenant's pause", |status| {
+                    status["targets"]
+                        .as_array()
+                        .unwrap()
+                        .iter()
+                        .any(|target| count(target, "/paused_tenants") > 0)
+                });
+                self.let_others_flow();
+                self.troubles.lock().refuses_tenant = false;
+                began..self.clock.now()
+            }
+            Fault::BusyKey => {
+                let end = {
+                    let (mut troubles, first) = (self.troubles.lock(), self.events());
+                    troubles.busy.push(first..first + BUSY_EVENTS);
+                    first + BUSY_EVENTS
+                };
+                wait_until("the busy key's events", || self.events() >= end);
+                began..self.clock.now()
+            }
         };
         self.injected.push((fault, span));
         self.wait_for_flow();
@@ -143,6 +193,10 @@ impl Rig {
     fn let_some_flow(&mut self) {
         let requests = self.scene.receiver.requests() + self.random.usize(5..50);
         wait_until("more requests", || self.scene.receiver.requests() >= requests);
+    }
+
+    fn let_others_flow(&self) {
+        self.scene.wait_for_effects(self.scene.receiver.effects() as u64 + 200);
     }
 
     /// Returns when it was dead.

@@ -7,7 +7,6 @@ use serde::Deserialize;
 use super::{
     Rig,
     journal::{Course, Story},
-    load,
     saga::{PLACES, Part},
     watch::Seen,
 };
@@ -61,7 +60,12 @@ impl Rig {
     pub(super) fn history(&self, source: &Source, rows: &[Row]) -> History {
         let mut history = History {
             operations: self.operations(source, rows),
-            faults: self.injected.iter().map(|(_, span)| span.clone()).collect(),
+            faults: self
+                .injected
+                .iter()
+                .filter(|(fault, _)| fault.can_lose_replies())
+                .map(|(_, span)| span.clone())
+                .collect(),
             calls: self.scene.receiver.with_log(|log| log.iter().map(|call| self.call(call)).collect()),
             ..History::default()
         };
@@ -134,10 +138,11 @@ impl Rig {
             },
             key: checkers::fingerprint(&call.idempotency_key),
             bytes: checkers::fingerprint(&call.body),
-            verdict: match part {
-                _ if load::is_refused(call) => Verdict::NotExecuted,
-                part if part.is_rejected() => Verdict::Rejected,
-                _ => Verdict::Done,
+            verdict: match call.status {
+                Some(200) => Verdict::Done,
+                Some(422) => Verdict::Rejected,
+                Some(429) => Verdict::NotExecuted,
+                _ => Verdict::Unknown,
             },
             took_effect: call.took_effect,
         }

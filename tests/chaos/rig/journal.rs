@@ -139,6 +139,10 @@ impl Journal {
 }
 
 impl Course {
+    pub fn was_in_doubt(&self) -> bool {
+        self.doubted || !self.holds.is_empty()
+    }
+
     fn go(&mut self, next: Item, now: Time) {
         match next.field(0).read() {
             UNCERTAIN => self.doubted = true,

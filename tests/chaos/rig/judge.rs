@@ -36,13 +36,22 @@ impl Rig {
         self.injected.clear();
     }
 
+    /// Whether one has been in doubt so far.
+    pub fn has_troubled_compensation(&self) -> bool {
+        let seen = self.watch.seen();
+        let stories = seen.journals.iter().flat_map(|journal| journal.stories.values());
+        // Only the place tells a compensation, so the event's number does not matter.
+        let mut courses = stories.flat_map(|story| story.courses(0));
+        courses.any(|(part, course)| part.is_compensation() && course.was_in_doubt())
+    }
+
     pub fn judge(&mut self) -> Findings {
         self.load.stop();
         let (source, parts) = (self.source(), self.sagas.parts(self.events()).collect::<Vec<_>>());
         let (mut history, mut held) = self.come_to_rest(&source);
         held.retain(|row| row.state == "held");
         let mut violations = keyed_holds(&history, &parts);
-        demand_doubt_of_rejections(&mut history, &parts);
+        demand_doubt(&mut history);
         violations
             .extend(checkers::check(&history, checkers::SAFETY.into_iter().chain([checkers::PROGRESS])));
         violations.extend(self.saga_violations(false));
@@ -51,7 +60,7 @@ impl Rig {
         let retries = self.resolve(&held, &history);
         drop(history);
         let (mut history, rows) = self.come_to_rest(&source);
-        demand_doubt_of_rejections(&mut history, &parts);
+        demand_doubt(&mut history);
         history.retries = retries;
         let all = checkers::SAFETY.into_iter().chain([checkers::EACH_EFFECT_ONCE]);
         let mut violations_after_resolving = checkers::check(&history, all);
@@ -68,7 +77,7 @@ impl Rig {
         let seen = self.watch.seen();
         let courses = || seen.stories(&source).flat_map(|(number, story)| story.courses(number));
         let troubled = |is_compensation| {
-            let in_doubt = courses().filter(|(_, course)| course.doubted || !course.holds.is_empty());
+            let in_doubt = courses().filter(|(_, course)| course.was_in_doubt());
             let of_sagas = in_doubt.filter(|(part, _)| self.sagas.is_saga(part.number));
             of_sagas.filter(|(part, _)| part.is_compensation() == is_compensation).count() as u64
         };
@@ -206,10 +215,8 @@ fn keyed_holds(history: &History, parts: &[Part]) -> Vec<Violation> {
     needless.collect()
 }
 
-/// A saga's rejection fails its step, and is held only in doubt. So that hold too must trace to a fault.
-fn demand_doubt_of_rejections(history: &mut History, parts: &[Part]) {
-    let rejected = history.holds.iter_mut().filter(|hold| hold.reason == Reason::Rejected);
-    rejected
-        .filter(|hold| parts[hold.operation].is_rejected())
-        .for_each(|hold| hold.reason = Reason::Uncertain);
+/// A saga's rejection fails its step and a refusal passes, so nothing here may be held but in doubt. Every hold
+/// must trace to a fault, or to a 503.
+fn demand_doubt(history: &mut History) {
+    history.holds.iter_mut().for_each(|hold| hold.reason = Reason::Uncertain);
 }

@@ -21,10 +21,14 @@ pub use disk::{Shortage, copy, corrupt};
 pub use fault::{Damage, Fault, STEPS};
 pub use findings::Findings;
 pub use link::{Break, Link};
+use parking_lot::Mutex;
 pub use saga::Share;
 use serde_json::{Value, json};
 
-use self::{load::Load, watch::Watch};
+use self::{
+    load::{Load, Troubles},
+    watch::Watch,
+};
 use crate::support::{checkers::Time, *};
 
 const PARTITIONS: i32 = 6;
@@ -70,6 +74,7 @@ pub struct Rig {
     random: fastrand::Rng,
     seed: u64,
     sagas: Share,
+    troubles: Arc<Mutex<Troubles>>,
     clock: Clock,
     injected: Vec<(Fault, Range<Time>)>,
 }
@@ -83,7 +88,8 @@ impl Rig {
         eprintln!("ONCEBOX_SEED={seed}");
         let cluster = (plan.brokers > 0).then(|| PrivateCluster::start(plan.brokers));
         let stack = cluster.as_deref().unwrap_or_else(|| Stack::shared());
-        let scene = Arc::new(Scene::on(stack, label, PARTITIONS, load::receiver()));
+        let troubles = Arc::<Mutex<Troubles>>::default();
+        let scene = Arc::new(Scene::on(stack, label, PARTITIONS, load::receiver(troubles.clone())));
         let mut instances: Vec<_> = (0..plan.instances).map(|_| instance(&scene, &plan)).collect();
         let link = (plan.brokers == 1).then(|| {
             instances[0].configure(json!({ "kafka": { "brokers": stack.setting("link_front") } }));
@@ -94,7 +100,8 @@ impl Rig {
         let local_journal = (plan.config["journal"] == "local").then(|| instances[0].path("data/journal"));
         let mut rig = Self {
             watch: Watch::start(scene.clone(), clock, local_journal),
-            load: Load::start(scene.clone(), plan.events_per_second, plan.enough_events, plan.sagas, seed),
+            load: Load::start(scene.clone(), &plan, troubles.clone(), seed),
+            troubles,
             volume: None,
             instances,
             link,
@@ -166,6 +173,7 @@ fn instance(scene: &Scene, plan: &Plan) -> Instance {
     merge(&mut keyed, json!({ "timeout": "4s", "concurrency": (plan.events_per_second / 15).max(16) }));
     let mut keyless = keyed.clone();
     merge(&mut keyless, json!({ "idempotency": null }));
+    merge(&mut keyed, json!({ "fair_by": load::TENANT }));
     let workflow = |name: &str| {
         let step =
             json!({ "name": "send", "target": name, "request": { "method": "POST", "path": "/effects" } });

@@ -122,7 +122,7 @@ impl Share {
                 fail(part, "was sent before its turn");
             } else if part.place < *next && call.took_effect {
                 fail(part, "took effect after its turn");
-            } else if call.took_effect || part.is_rejected() && !load::is_refused(call) {
+            } else if call.took_effect || part.is_rejected() && call.status == Some(422) {
                 *next = (part.place + 1).max(*next);
             }
             let about = STEPS[part.place].1.map(|step| id(part.number, step));
@@ -175,6 +175,7 @@ fn each_saga_rule_can_fail() {
         attempt: 2,
         took_effect: !Part { number, place }.is_rejected(),
         arrived: std::time::Instant::now(),
+        status: Some(422),
         answered_at: None,
     };
     let first_finding = |number: u64, log: &[Call]| {

@@ -179,3 +179,19 @@ fn a_config_that_cannot_work_is_refused_with_the_reason() {
         assert!(!said.contains("hunter22"), "{said}");
     }
 }
+
+#[test]
+fn a_server_that_allows_three_connections_gets_each_mail_once_and_turns_few_away() {
+    let port = ReservedPort::default();
+    let server = MailServer::start(&port, json!({ "connections": 3 }));
+    let mut oncebox = instance(&port, json!({ "pause_after": null }), json!({}));
+    run(&mut oncebox, (0..250).map(|number| event_to(number, format!("to-{number}@example.com"))));
+    let mut recipients: Vec<_> =
+        server.delivered().iter().map(|mail| mail["recipients"][0].to_string()).collect();
+    assert_eq!(recipients.len(), 250);
+    recipients.sort();
+    recipients.dedup();
+    assert_eq!(recipients.len(), 250);
+    let turned_away = server.seen("turned away").len();
+    assert!((1..=25).contains(&turned_away), "{turned_away} connections were turned away");
+}

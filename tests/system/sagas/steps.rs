@@ -89,7 +89,9 @@ fn assert_the_first_step_pauses(first_target: &str) {
     const TRIPS: u64 = 200;
     let mended = Arc::new(AtomicBool::new(false));
     let is_mended = mended.clone();
-    let script = move |call: &Call| rejected_if(call.path == "/hotel" && !is_mended.load(SeqCst));
+    // A 400 from a step that has never worked is no normal rejection, even under `on_reject: fail`.
+    let script =
+        move |call: &Call| (call.path == "/hotel" && !is_mended.load(SeqCst)).then(|| Behaviour::status(400));
     let mut steps = steps();
     steps[0]["target"] = json!(first_target);
     let (mut oncebox, receiver) = trip(Mode::Keyless, steps, script);

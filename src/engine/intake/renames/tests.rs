@@ -30,7 +30,7 @@ fn endpoints(text: &str) -> String {
 fn refusal(topic: &str, configs: &[&str]) -> Option<String> {
     let shard = ShardId::new(topic, 0);
     let meta = ShardMeta { totals: Totals { events: 1, ..Totals::default() }, ..ShardMeta::default() };
-    let mut state = State::restore(meta, Default::default(), Vec::new());
+    let mut state = State::restore(meta, Default::default());
     for (place, text) in configs.iter().enumerate() {
         let text = format!("name: shop\n{TARGETS}\n{text}");
         let config = Config::parse(&text, Path::new("names.yaml"), &|_| Some("set".into())).unwrap();

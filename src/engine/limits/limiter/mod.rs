@@ -1,37 +1,36 @@
-//! One target's send permits, shared fairly between shards; its rate; and its pause.
+//! One target's send permits: how many there are, who gets them, at what rate, and when none are given.
 //!
 //! An outage must not become ten thousand holds, so a run of failures pauses the target. Its harmless
 //! probe, or else one operation at a time, then tries the target until it answers.
 
-use std::collections::{BTreeMap, VecDeque};
+mod shares;
 
+pub use self::shares::LARGEST_TURN;
+use self::shares::Shares;
 use super::{
-    breaker::{Breaker, Observation, Pause},
+    breaker::{Breaker, Pause},
+    concurrency::{Concurrency, Strain},
+    observation::Observation,
     rate::Pace,
+    tenants::{Admission, Standing, Tenants},
 };
-use crate::{config::Target, model::Verdict};
-
-const RETRY_AFTER_MAX_MS: u64 = 600_000;
-/// Among many shards an equal share is a permit or two, and each would cost a journal write. So they take turns
-/// with a quarter of the permits, but no more than this.
-pub const LARGEST_TURN: usize = 64;
+use crate::{config::Target, engine::sabotage::Sabotage, model::Verdict};
 
 pub struct Limiter {
-    concurrency: usize,
-    out: usize,
-    /// Only shards that hold or want permits.
-    shares: BTreeMap<u64, Share>,
-    /// Shards that got fewer than they wanted, longest wait first.
-    queue: VecDeque<u64>,
+    concurrency: Concurrency,
+    shares: Shares,
+    tenants: Tenants,
     breaker: Breaker,
-    /// The group's rate, and this instance's part of it.
-    rate: Option<(f64, Pace)>,
+    pace: Option<Pace>,
     /// From `Retry-After`.
     not_before_ms: u64,
     /// `None` for a target with no harmless probe.
     probing: Option<Probing>,
-    /// The one permit that is out was granted during the pause.
-    trial_is_out: bool,
+    /// Permits that were granted during the pause, and are still out.
+    trials_out: usize,
+    /// A reply that takes this long is near the timeout.
+    slow_ms: u64,
+    fastest_ms: u64,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -44,19 +43,34 @@ struct Probing {
     passed: bool,
 }
 
+/// What a shard brings back, and what it wants.
 #[derive(Clone, Copy, Default)]
-struct Share {
-    held: usize,
-    wanted: usize,
+pub struct Exchange {
+    pub returned: usize,
+    /// Those of the returned permits that made no call.
+    pub unused: usize,
+    pub wanted: usize,
+    /// See [`super::breaker`].
+    pub has_newcomer: bool,
+}
+
+/// Calls that ended in *done* and were not slow, told of together.
+#[derive(Clone, Copy)]
+pub struct Successes {
+    pub count: u64,
+    pub last_sent_us: u64,
+    pub fastest_ms: u64,
 }
 
 impl Limiter {
     pub fn new(target: &Target) -> Self {
         Self {
-            concurrency: target.concurrency,
+            concurrency: Concurrency::new(target),
+            tenants: Tenants::new(target.pause_after),
             breaker: Breaker::new(target.pause_after),
-            rate: target.rate.map(|rate| (rate, Pace::new(rate))),
+            pace: target.rate.map(Pace::new),
             probing: target.has_probe().then(Probing::default),
+            slow_ms: target.timeout.as_millis() as u64 / 2,
             ..Self::unlimited()
         }
     }
@@ -64,147 +78,169 @@ impl Limiter {
     /// Grants every permit at once, and never pauses.
     pub fn unlimited() -> Self {
         Self {
-            concurrency: usize::MAX,
-            out: 0,
-            shares: BTreeMap::new(),
-            queue: VecDeque::new(),
+            concurrency: Concurrency::unlimited(),
+            shares: Shares::default(),
+            tenants: Tenants::new(None),
             breaker: Breaker::new(None),
-            rate: None,
+            pace: None,
             not_before_ms: 0,
             probing: None,
-            trial_is_out: false,
+            trials_out: 0,
+            slow_ms: u64::MAX,
+            fastest_ms: u64::MAX,
         }
+    }
+
+    pub fn limit(&self) -> usize {
+        self.concurrency.limit()
+    }
+
+    pub fn slow_ms(&self) -> u64 {
+        self.slow_ms
     }
 
     pub fn pause(&self) -> Option<Pause> {
         self.breaker.pause()
     }
 
-    /// See [`Breaker::is_calm`].
+    pub fn paused_tenants(&self) -> usize {
+        self.tenants.paused()
+    }
+
+    /// Whether every call may leave, and its success need not be told of at once.
     pub fn is_calm(&self) -> bool {
-        self.breaker.is_calm() && !self.is_suspected()
+        self.breaker.is_calm() && !self.is_suspected() && self.pace.is_none()
     }
 
-    /// Whether a call that has its permit should still leave, if its failure would be costly.
-    pub fn admits(&self) -> bool {
-        !self.is_suspected() && (self.pause().is_none() || self.trial_is_out)
+    /// Says whether a call that has its permit leaves now. If its failure would be costly, it stays back once
+    /// calls have begun to fail.
+    pub fn send(&mut self, tenant: Option<u64>, is_costly: bool, now_ms: u64) -> bool {
+        let is_safe = !self.is_suspected()
+            && (self.pause().is_none() || self.trials_out > 0)
+            && tenant.is_none_or(|tenant| self.tenants.admits(tenant));
+        let leaves = is_safe || !is_costly;
+        match &mut self.pace {
+            Some(pace) if leaves => pace.left(now_ms),
+            Some(pace) => pace.refund(1),
+            None => {}
+        }
+        leaves
     }
 
-    pub fn resume(&mut self) {
-        self.breaker.resume();
-        self.not_before_ms = 0;
-        self.probing = self.probing.map(|_| Probing::default());
+    /// Ends every pause, and forgets which level failed. Says whether the target or a tenant was paused.
+    pub fn resume(&mut self, now_ms: u64) -> bool {
+        let was_paused = self.pause().is_some();
+        self.end_outage(now_ms);
+        self.tenants.resume() || was_paused
     }
 
-    /// This instance's part of the group's rate, from 0 to 1.
-    pub fn set_rate_share(&mut self, share: f64) {
-        if let Some((rate, pace)) = &mut self.rate {
-            pace.set_rate(*rate * share);
+    /// See [`Pace::share`].
+    pub fn share_rate(&mut self, own: &[usize], all: usize) {
+        if let Some(pace) = &mut self.pace {
+            pace.share(own, all);
         }
     }
 
-    /// Permits that were granted and made no call do not count against the rate.
-    pub fn refund(&mut self, permits: usize) {
-        if let Some((_, pace)) = &mut self.rate {
-            pace.refund(permits);
+    /// Returns how many permits the shard gets.
+    pub fn exchange(&mut self, shard: u64, exchange: Exchange, now_ms: u64) -> usize {
+        let Exchange { returned, unused, wanted, has_newcomer } = exchange;
+        let has_newcomer = has_newcomer && wanted > 0 && !Sabotage::TryOldestOnly.is_on();
+        self.shares.take_back(shard, returned, has_newcomer);
+        self.trials_out = self.trials_out.saturating_sub(unused).min(self.shares.out());
+        if self.trials_out == 0 {
+            self.breaker.return_early_trial();
         }
-    }
-
-    /// Takes back `returned` permits from the shard, and grants it up to `wanted`.
-    pub fn exchange(&mut self, shard: u64, returned: usize, wanted: usize, now_ms: u64) -> usize {
-        self.out -= returned;
-        self.shares.entry(shard).or_default().held -= returned;
-        let mut available = self.free(now_ms);
-        for waiter in self.queue.iter().take_while(|waiter| **waiter != shard) {
-            if available == 0 {
-                break;
+        let paced = self.pace.as_mut().map_or(usize::MAX, |pace| {
+            pace.refund(unused);
+            pace.available(self.shares.out(), now_ms)
+        });
+        let allowed = if now_ms >= self.not_before_ms { wanted.min(paced) } else { 0 };
+        let granted = match self.pause() {
+            _ if allowed == 0 || self.is_suspected() => 0,
+            Some(_) => usize::from(self.take_trial(shard, has_newcomer, now_ms)),
+            None => {
+                if allowed > self.room() {
+                    self.concurrency.press(now_ms);
+                }
+                allowed.min(self.shares.left_for(shard, self.room().min(paced), self.limit()))
             }
-            available = available.saturating_sub(self.owed(*waiter));
-        }
-        let granted = wanted.min(available);
-        self.out += granted;
-        self.trial_is_out = self.pause().is_some() && (granted > 0 || self.trial_is_out && self.out > 0);
-        if let Some((_, pace)) = &mut self.rate {
+        };
+        self.shares.grant(shard, granted, wanted);
+        if let Some(pace) = &mut self.pace {
             pace.spend(granted, now_ms);
-        }
-        let share = self.shares.entry(shard).or_default();
-        let was_queued = share.wanted > 0;
-        *share = Share { held: share.held + granted, wanted: wanted - granted };
-        let Share { held, wanted: unmet } = *share;
-        let keeps_place = was_queued && unmet > 0 && granted == 0;
-        if was_queued && !keeps_place {
-            self.queue.retain(|waiter| *waiter != shard);
-        }
-        if unmet > 0 && !keeps_place {
-            self.queue.push_back(shard);
-        }
-        if held + unmet == 0 {
-            self.shares.remove(&shard);
         }
         granted
     }
 
+    /// Whether the shard may spend a permit on this tenant. See [`Tenants::ask`].
+    pub fn ask_for_tenant(&mut self, shard: u64, tenant: u64, has_newcomer: bool, now_ms: u64) -> Admission {
+        if self.pause().is_none() && self.tenants.is_at_share(tenant, self.limit()) {
+            self.concurrency.press(now_ms);
+        }
+        self.tenants.ask(shard, tenant, has_newcomer, self.limit(), now_ms)
+    }
+
+    pub fn give_back_to_tenant(&mut self, shard: u64, tenant: u64) {
+        self.tenants.give_back(shard, tenant);
+    }
+
     /// Takes back all that a shard holds.
     pub fn leave(&mut self, shard: u64) {
-        let held = self.shares.get(&shard).map_or(0, |share| share.held);
-        self.exchange(shard, held, 0, 0);
+        self.exchange(shard, Exchange { returned: self.shares.held_by(shard), ..Exchange::default() }, 0);
+        self.tenants.leave(shard);
     }
 
-    /// The shard that should ask again, because permits are free or the next probe is its own.
-    pub fn next_in_line(&self) -> Option<u64> {
-        let open = self.room() > 0;
-        let owed = || self.queue.iter().find(|waiter| self.owed(**waiter) > 0);
-        open.then(|| owed().or(self.queue.front()).copied()).flatten()
+    /// The waiting shard that is next to get a permit, and when.
+    pub fn next_turn(&self) -> Option<(u64, u64)> {
+        let early = self.early_at_ms().and_then(|at_ms| Some((self.shares.first_with_newcomer()?, at_ms)));
+        let usual =
+            self.usual_at_ms().and_then(|at_ms| Some((self.shares.first_in_line(self.limit())?, at_ms)));
+        early.into_iter().chain(usual).min_by_key(|(_, at_ms)| *at_ms)
     }
 
-    /// When permits are next given, if only time stands in their way.
-    pub fn opens_at_ms(&self) -> Option<u64> {
-        let probe_ms = self.pause().map(|pause| pause.probe_at_ms);
-        let pace_ms = self.rate.as_ref().map(|(_, pace)| pace.next_ms());
-        (self.room() > 0).then(|| probe_ms.max(pace_ms).unwrap_or(0).max(self.not_before_ms))
+    /// When a shard can next get a permit, if only time stands in its way.
+    pub fn opens_at_ms(&self, has_newcomer: bool) -> Option<u64> {
+        let early_ms = self.early_at_ms().filter(|_| has_newcomer && !Sabotage::TryOldestOnly.is_on());
+        early_ms.into_iter().chain(self.usual_at_ms()).min()
     }
 
-    /// The target answered a call that left at this time.
-    pub fn succeeded(&mut self, sent_us: u64) {
-        let was_paused = self.pause().is_some();
-        self.breaker.succeeded(sent_us);
-        if was_paused && self.pause().is_none() {
-            self.probing = self.probing.map(|_| Probing::default());
-        }
+    pub fn succeeded(&mut self, successes: Successes, now_ms: u64) {
+        self.fastest_ms = self.fastest_ms.min(successes.fastest_ms);
+        self.concurrency.served(successes.count, successes.last_sent_us / 1000, now_ms);
+        self.answered(successes.last_sent_us, now_ms);
     }
 
-    /// Notes an attempt's verdict, and says whether the target was already paused.
+    /// Notes an attempt's verdict, and says whether its target or its tenant was already paused.
     pub fn observe(&mut self, call: &Observation, now_ms: u64) -> bool {
-        let was_paused = self.pause().is_some();
+        let (was_paused, tenant) = (self.pause().is_some(), self.weigh(call, false, now_ms));
         if call.verdict.is_an_answer() {
-            self.succeeded(call.sent_us);
-            return was_paused;
+            self.answered(call.sent_us, now_ms);
+        } else if was_paused || !tenant.was_paused {
+            // With `fair_by` it takes several tenants to pause the target, and not several keys.
+            self.breaker.failed(&Observation { lane: call.tenant.unwrap_or(call.lane), ..*call }, now_ms);
+            if let Some(probing) = &mut self.probing {
+                probing.suspected |= call.costly && !was_paused && self.breaker.may_pause();
+                probing.passed = false;
+            }
         }
-        self.slow_down(call.retry_after_ms, now_ms);
-        self.breaker.failed(call, now_ms);
-        if let Some(probing) = &mut self.probing {
-            probing.suspected |= call.costly && !was_paused && self.breaker.may_pause();
-            probing.passed = false;
-        }
-        was_paused
+        was_paused || tenant.was_paused
     }
 
     /// The same for a lookup. It begins and ends no pause, since reads can be well while writes fail.
     pub fn observe_lookup(&mut self, call: &Observation, now_ms: u64) -> bool {
-        let was_paused = self.pause().is_some();
-        if !call.verdict.is_an_answer() {
-            self.slow_down(call.retry_after_ms, now_ms);
-            if was_paused {
-                self.breaker.failed(call, now_ms);
-            }
+        let (was_paused, tenant) = (self.pause().is_some(), self.weigh(call, true, now_ms));
+        if was_paused && !call.verdict.is_an_answer() {
+            self.breaker.failed(call, now_ms);
         }
-        was_paused
+        was_paused || tenant.was_paused
     }
 
     /// When the harmless probe should be sent, if it should.
     pub fn probe_at_ms(&self) -> Option<u64> {
         let probing = self.probing.filter(|probing| !probing.passed)?;
-        let due_ms = if probing.suspected { Some(0) } else { self.pause().map(|pause| pause.probe_at_ms) };
+        // Until the probe has failed, bad keys may be the cause, and a newcomer must not wait for it.
+        let in_pause_ms = || self.pause().map(|pause| pause.trial_at_ms(!probing.sees_outage));
+        let due_ms = if probing.suspected { Some(0) } else { in_pause_ms() };
         due_ms.map(|due_ms| due_ms.max(self.not_before_ms))
     }
 
@@ -217,49 +253,113 @@ impl Limiter {
         // A probe that is itself refused, say for a wrong path, must not keep the target paused for ever.
         if !probe.verdict.is_an_answer() {
             probing.sees_outage = true;
-            self.slow_down(probe.retry_after_ms, now_ms);
+            self.not_before_ms = self.not_before_ms.max(probe.not_before_ms(now_ms));
             self.breaker.failed(probe, now_ms);
             if self.pause().is_none_or(|pause| pause.probe_at_ms <= now_ms) {
-                self.breaker.back_off(probe.verdict, false, now_ms);
+                self.breaker.back_off(probe, now_ms);
             }
         } else if probing.sees_outage && probe.verdict == Verdict::Done {
-            self.resume();
+            self.end_outage(now_ms);
         } else {
             probing.passed = is_paused;
         }
     }
 
-    fn slow_down(&mut self, retry_after_ms: Option<u64>, now_ms: u64) {
-        let until_ms = retry_after_ms.map_or(0, |wait_ms| now_ms + wait_ms.min(RETRY_AFTER_MAX_MS));
-        self.not_before_ms = self.not_before_ms.max(until_ms);
+    /// What any reply means for the rate, the tenant and the number of calls at once.
+    fn weigh(&mut self, call: &Observation, is_lookup: bool, now_ms: u64) -> Standing {
+        let (is_answer, took_ms) = (call.verdict.is_an_answer(), now_ms.saturating_sub(call.sent_ms()));
+        if let Some(pace) = &mut self.pace {
+            pace.answered(call.sent_ms(), now_ms);
+        }
+        if is_answer {
+            self.fastest_ms = self.fastest_ms.min(took_ms);
+        } else if call.tenant.is_none() {
+            self.not_before_ms = self.not_before_ms.max(call.not_before_ms(now_ms));
+        }
+        // A target that has never been much quicker is not slowed by the load.
+        let is_slow = is_answer && took_ms >= self.slow_ms && took_ms / 3 * 2 > self.fastest_ms;
+        let tenant = self.tenants.observe(call, is_lookup, is_slow, now_ms);
+        let strain = match call.costly {
+            _ if is_slow => Some(Strain::Slow),
+            true => call.suggests_overload.then_some(Strain::Costly),
+            false => call.suggests_overload.then_some(Strain::Failure),
+        };
+        match strain {
+            Some(_) if tenant.was_struggling || self.pause().is_some() => {}
+            Some(strain) => self.concurrency.strained(strain, call.sent_ms(), self.shares.out(), now_ms),
+            None if is_answer => self.concurrency.served(1, call.sent_ms(), now_ms),
+            None => {}
+        }
+        tenant
     }
 
-    fn is_suspected(&self) -> bool {
-        self.probing.is_some_and(|probing| probing.suspected)
-    }
-
-    /// Permits that could be given once their time has come.
-    fn room(&self) -> usize {
-        match self.pause() {
-            _ if self.is_suspected() => 0,
-            Some(_) => usize::from(self.out == 0 && self.probing.is_none_or(|probing| probing.passed)),
-            None => self.concurrency - self.out,
+    /// The target has answered a call that left at this time.
+    fn answered(&mut self, sent_us: u64, now_ms: u64) {
+        let before = self.pause();
+        self.breaker.succeeded(sent_us);
+        let Some(ended) = before.filter(|_| self.pause().is_none()) else { return };
+        self.probing = self.probing.map(|_| Probing::default());
+        if std::mem::take(&mut self.trials_out) > 0 {
+            self.concurrency.restart(ended.is_confirmed, now_ms);
         }
     }
 
-    fn free(&self, now_ms: u64) -> usize {
-        let is_time =
-            now_ms >= self.not_before_ms && self.pause().is_none_or(|pause| now_ms >= pause.probe_at_ms);
-        let paced = self.rate.as_ref().map_or(usize::MAX, |(_, pace)| pace.available(now_ms));
-        if is_time { self.room().min(paced) } else { 0 }
+    fn end_outage(&mut self, now_ms: u64) {
+        if self.pause().is_some() {
+            self.concurrency.restart(true, now_ms);
+        }
+        self.breaker.resume();
+        (self.not_before_ms, self.trials_out) = (0, 0);
+        self.probing = self.probing.map(|_| Probing::default());
     }
 
-    /// What a waiting shard lacks of an equal share, or of a turn if it holds nothing.
-    fn owed(&self, shard: u64) -> usize {
-        let Some(&Share { held, wanted }) = self.shares.get(&shard) else { return 0 };
-        let fair = self.concurrency.div_ceil(self.shares.len());
-        let turn = if held == 0 { (self.concurrency / 4).min(LARGEST_TURN) } else { 0 };
-        wanted.min(fair.max(turn).saturating_sub(held))
+    fn take_trial(&mut self, shard: u64, has_newcomer: bool, now_ms: u64) -> bool {
+        let is_due = |at_ms: Option<u64>| at_ms.is_some_and(|at_ms| at_ms <= now_ms);
+        let is_usual = is_due(self.usual_at_ms()) && self.shares.left_for(shard, 1, self.limit()) > 0;
+        let is_early = !is_usual
+            && has_newcomer
+            && is_due(self.early_at_ms())
+            && self.shares.first_with_newcomer().is_none_or(|first| first == shard);
+        if is_early {
+            self.breaker.take_early_trial(now_ms);
+        }
+        self.trials_out += usize::from(is_usual || is_early);
+        is_usual || is_early
+    }
+
+    /// When a permit can next be given, other than to a newcomer.
+    fn usual_at_ms(&self) -> Option<u64> {
+        self.not_before(match self.pause() {
+            Some(pause) => (self.shares.out() == 0 && self.may_try()).then_some(pause.probe_at_ms)?,
+            None if self.room() > 0 => 0,
+            None => self.concurrency.grows_at_ms()?,
+        })
+    }
+
+    fn early_at_ms(&self) -> Option<u64> {
+        let (pause, out) = (self.pause().filter(|_| self.may_try())?, self.shares.out());
+        // Calls from before the pause may be what overloads the target, and then the trial would be left in doubt.
+        let is_clear = out == self.trials_out || pause.verdict() != Verdict::Unknown;
+        self.not_before(pause.early_at_ms().filter(|_| is_clear && out < self.concurrency.ceiling())?)
+    }
+
+    /// Puts a time off for `Retry-After` and the rate.
+    fn not_before(&self, at_ms: u64) -> Option<u64> {
+        let paced_ms = self.pace.as_ref().map_or(Some(0), Pace::next_ms)?;
+        (!self.is_suspected()).then(|| at_ms.max(paced_ms).max(self.not_before_ms))
+    }
+
+    /// Whether an operation, rather than the probe, is to test the pause.
+    fn may_try(&self) -> bool {
+        self.probing.is_none_or(|probing| probing.passed)
+    }
+
+    pub fn is_suspected(&self) -> bool {
+        self.probing.is_some_and(|probing| probing.suspected)
+    }
+
+    fn room(&self) -> usize {
+        self.limit().saturating_sub(self.shares.out())
     }
 }
 
