@@ -5,7 +5,7 @@ use OperationState::*;
 
 use super::{bench::*, receiver::answer};
 use crate::{
-    engine::{Call, Resolution, Returned, Verb},
+    engine::{Call, LateReceipt, Resolution, Returned, Verb},
     model::{Finding, Operation, OperationState, Report, Verdict},
 };
 
@@ -29,6 +29,8 @@ enum Move {
     Answer(u16),
     /// Opens again, knowing that the oldest call that is out was *done*.
     Recall,
+    /// Another instance says the same.
+    HandOver,
     Seconds(u64),
     Webhook(bool),
     /// With the risk accepted or not.
@@ -58,6 +60,12 @@ const STORIES: &[(&str, &[Move], End)] = &[
      (Pending, false, false)),
     ("a webhook for an owner whose config has no `confirm`",
      &[Deploy(&[CONFIRM]), Send, Answer(200), Deploy(&[]), Webhook(true)], (Succeeded, false, false)),
+    ("a late reply was only an acceptance, though `confirm` has gone since",
+     &[Deploy(&[CONFIRM]), Send, Deploy(&[]), Recall], (Awaiting, false, true)),
+    ("so was one that another instance hands over",
+     &[Deploy(&[CONFIRM]), Send, Deploy(&[]), HandOver], (Awaiting, false, true)),
+    ("but not one that never had a webhook",
+     &[Deploy(&[]), Send, Deploy(&[]), HandOver], (Succeeded, false, true)),
     ("a release goes on waiting for the webhook",
      &[Deploy(&[CONFIRM]), Send, Answer(200), Decide(Verb::Hold), Seconds(3600), Decide(Verb::Release)], (Awaiting, false, false)),
     ("a release is no confirmation, even once `confirm` has gone",
@@ -127,6 +135,9 @@ impl Stage {
                 self.bench.engine.returned(Returned { reply, ..Returned::unsent(self.out.pop().unwrap()) });
             }
             Recall => self.bench.reopen(vec![done(self.out.remove(0))]),
+            HandOver => {
+                self.bench.engine.record_late_receipt(&LateReceipt::of(&done(self.out.remove(0))).unwrap())
+            }
             Seconds(seconds) => {
                 self.bench.now.wall_ms += seconds as i64 * 1000;
                 self.bench.now.monotonic_ms += seconds * 1000;

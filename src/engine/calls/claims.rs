@@ -57,11 +57,12 @@ impl<S: Store> Engine<S> {
                 took_ms: Some(*took_ms),
                 free: *while_paused,
                 staged: call.staged.as_deref(),
+                awaits_ms: call.route.awaits_ms(),
             },
             None => {
                 let cause = "not sent: its claim was not confirmed in time, or its target had just failed";
                 unsent = Reply::unanswered(Verdict::NotExecuted, cause);
-                Ended { attempt, reply: &unsent, took_ms: None, free: true, staged: None }
+                Ended::unseen(attempt, &unsent)
             }
         };
         self.conclude(call.slot, &ended, call.send_by_ms - SEND_WITHIN_MS);

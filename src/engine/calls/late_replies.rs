@@ -25,6 +25,7 @@ pub struct LateReceipt {
     took_ms: u32,
     cause: Option<String>,
     details: Details,
+    awaits_ms: Option<u64>,
 }
 
 impl LateReceipt {
@@ -41,6 +42,7 @@ impl LateReceipt {
             took_ms: *took_ms,
             cause,
             details,
+            awaits_ms: call.route.awaits_ms(),
         })
     }
 }
@@ -55,7 +57,7 @@ impl<S: Store> Engine<S> {
 
     /// Records another instance's reply, if it settles its operation.
     pub fn record_late_receipt(&mut self, receipt: &LateReceipt) {
-        let LateReceipt { event, operation, key, attempt, status, took_ms, .. } = *receipt;
+        let LateReceipt { event, operation, key, attempt, status, took_ms, awaits_ms, .. } = *receipt;
         let slot = Slot { event, operation };
         if !self.state.operation(slot).is_some_and(|open| open.key == key && lacks_done(open, attempt)) {
             return;
@@ -63,7 +65,7 @@ impl<S: Store> Engine<S> {
         let response = Response { status, ..Response::default() };
         let reply = &Reply { cause: receipt.cause.clone(), ..Reply::answered(Verdict::Done, response) };
         let staged = Some(&Answer::Found(receipt.details.clone()));
-        let ended = Ended { attempt, reply, took_ms: Some(took_ms), free: true, staged };
+        let ended = Ended { attempt, reply, took_ms: Some(took_ms), free: true, staged, awaits_ms };
         self.conclude(slot, &ended, self.now.monotonic_ms);
         self.review(event);
     }
@@ -79,8 +81,7 @@ impl<S: Store> Engine<S> {
             for slot in self.state.slots(number) {
                 let operation = self.operation(slot);
                 if operation.claim.is_some_and(|claim| !known.live_epochs.contains(&claim.epoch)) {
-                    let attempt = operation.attempt_count();
-                    let ended = Ended { attempt, reply: &reply, took_ms: None, free: true, staged: None };
+                    let ended = Ended::unseen(operation.attempt_count(), &reply);
                     self.conclude(slot, &ended, self.now.monotonic_ms);
                 }
             }

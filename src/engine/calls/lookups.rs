@@ -104,7 +104,7 @@ pub fn entry(open: &OperationView, timing: Timing, weighed: Weighed, jitter: f64
     let spent = failures + u32::from(finding == Finding::CannotTell && free_after_ms.is_none() && !is_held);
     let unchanged = Next { problem: operation.problem.clone(), ..Next::state(operation.state) };
     let next = match finding {
-        Finding::Found => after_acceptance(open),
+        Finding::Found => after_acceptance(open, None),
         Finding::Absent if operation.doubt.is_none() => unchanged,
         Finding::Absent => after_absence(operation.state, operation.problem.as_deref()),
         Finding::CannotTell if is_held => unchanged,

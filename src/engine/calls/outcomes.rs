@@ -20,6 +20,15 @@ pub struct Ended<'a> {
     pub free: bool,
     /// What a drill has staged, or another instance has read, in place of the reply's contents.
     pub staged: Option<&'a Answer>,
+    /// [`Route::awaits_ms`] under the config that sent it, which may not be this owner's.
+    pub awaits_ms: Option<u64>,
+}
+
+impl<'a> Ended<'a> {
+    /// An attempt that this owner has not seen leave.
+    pub fn unseen(attempt: u32, reply: &'a Reply) -> Self {
+        Self { attempt, reply, took_ms: None, free: true, staged: None, awaits_ms: None }
+    }
 }
 
 pub struct Judged {
@@ -48,7 +57,7 @@ pub fn judge(open: &OperationView, ended: &Ended, jitter: f64) -> Judged {
             let (Details { provider_id, outputs }, cause) = details_of(route, reply, ended.staged);
             (outcome.provider_id, outcome.outputs, outcome.cause) = (provider_id, outputs, cause);
         }
-        (after_acceptance(open), None)
+        (after_acceptance(open, ended.awaits_ms), None)
     } else {
         let may_be_stored = event.record != RecordLocation::Erased;
         let response = reply.response.as_ref().filter(|response| !response.body.is_empty() && may_be_stored);
@@ -107,13 +116,13 @@ fn after_setback(open: &OperationView, ended: &Ended, caution: Caution, jitter: 
     }
 }
 
-/// The target is known to have the request.
-pub fn after_acceptance(open: &OperationView) -> Next {
+/// The target is known to have the request. If its sender would have waited for a webhook, then so does this owner.
+pub fn after_acceptance(open: &OperationView, sender_awaits_ms: Option<u64>) -> Next {
     if open.route.is_some_and(|route| route.step.approval && route.step.is_model()) {
         let why = "the model's answer waits for a person. Approve, correct or reject it.";
         return Next::held(Problem::new(Code::ApprovalRequired, why));
     }
-    match open.route.and_then(|route| route.awaits_ms()) {
+    match open.route.and_then(|route| route.awaits_ms()).or(sender_awaits_ms) {
         None => Next::state(OperationState::Succeeded),
         wait_ms => awaiting(open, wait_ms),
     }
