@@ -106,6 +106,9 @@ pub fn no_blind_repeat(history: &History) -> Vec<String> {
     let mut prior_effects: HashSet<_> = history.prior_effects.iter().collect();
     // Per operation, the calls that may have taken effect and that nothing has answered for.
     let mut doubts: Vec<Vec<&Call>> = vec![Vec::new(); history.operations.len()];
+    // Per operation, the calls that a receiver has accepted under a key. It drops their repeats, whatever a person
+    // has had sent elsewhere since.
+    let mut accepted = doubts.clone();
     let mut found = Vec::new();
     for call in in_order_sent(history) {
         while let Some((operation, _)) = retries.next_if(|(_, at)| *at <= call.sent) {
@@ -116,9 +119,16 @@ pub fn no_blind_repeat(history: &History) -> Vec<String> {
             doubts[absence.operation].retain(|call| !is_ruled_out(call, absence, history));
         }
         let (name, doubts) = (&history.operations[call.operation].name, &mut doubts[call.operation]);
+        let accepted = &mut accepted[call.operation];
+        let is_dropped =
+            accepted.iter().any(|first| first.arrived <= call.sent && is_safe_repeat(first, call));
+        if call.verdict == Verdict::Done && matches!(call.contract, Contract::Key { .. }) {
+            accepted.push(call);
+        }
         if prior_effects.contains(&call.operation) {
             found.push(format!("{name} was sent at {:?}, though its effect was there before", call.sent));
-        } else if let Some(first) = doubts.first().filter(|first| !is_safe_repeat(first, call)) {
+        } else if let Some(first) = doubts.first().filter(|first| !is_dropped && !is_safe_repeat(first, call))
+        {
             found.push(format!(
                 "{name} was sent at {:?}, though its call of {:?} may have taken effect",
                 call.sent, first.sent
