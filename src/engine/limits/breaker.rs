@@ -17,6 +17,9 @@ const BAD_KEY_STEP_MS: u64 = 25;
 /// first wait makes up for.
 const COSTLY_FIRST_PROBE_MS: u64 = 1_000;
 const COSTLY_PROBE_MAX_MS: u64 = 60_000;
+/// Each shard has its own newest operation, so this many newcomers follow each other with no wait, unless their
+/// failures need a person or suggest overload.
+const QUICK_TRIALS: u8 = 16;
 /// A pause that a success ends this soon was a false alarm. Each doubles the failures that the next one takes, up
 /// to a limit, until there has been no run of failures for a while.
 const FALSE_ALARM_MS: u64 = 5_000;
@@ -33,6 +36,7 @@ pub struct Pause {
     began_ms: u64,
     backoff_ms: u64,
     early: EarlyTrial,
+    quick_trials_left: u8,
 }
 
 /// A newcomer's chance to go before `probe_at_ms`.
@@ -160,6 +164,7 @@ impl Breaker {
             began_ms: self.pause.map_or(from_ms, |pause| pause.began_ms),
             backoff_ms,
             early: self.pause.map_or(EarlyTrial::OpenFrom(from_ms), |pause| pause.early),
+            quick_trials_left: self.pause.map_or(QUICK_TRIALS, |pause| pause.quick_trials_left),
         });
     }
 
@@ -186,9 +191,11 @@ impl Breaker {
     }
 
     fn early_trial_failed(&mut self, pause: Pause, call: &Observation, taken_ms: u64, now_ms: u64) {
-        if !call.costly && call.verdict != Verdict::Unknown {
-            let early = EarlyTrial::OpenFrom(now_ms + FIRST_PROBE_MS);
-            self.pause = Some(Pause { is_confirmed: true, early, ..pause });
+        let is_quick = pause.quick_trials_left > 0 && !call.suggests_overload;
+        if !call.costly && (is_quick || call.verdict != Verdict::Unknown) {
+            let early = EarlyTrial::OpenFrom(now_ms + if is_quick { 0 } else { FIRST_PROBE_MS });
+            let quick_trials_left = pause.quick_trials_left - u8::from(is_quick);
+            self.pause = Some(Pause { is_confirmed: true, early, quick_trials_left, ..pause });
             return;
         }
         // Doubt can end in a hold, so it counts as the next trial, and newcomers make no more of those than time does.
