@@ -4,7 +4,10 @@ use std::{collections::BTreeMap, sync::Arc, time::Instant};
 
 use rdkafka::{
     Offset,
-    admin::{AdminClient, AdminOptions, ConfigSource, NewPartitions, ResourceSpecifier},
+    admin::{
+        AdminClient, AdminOptions, ConfigEntry, ConfigSource, NewPartitions, OwnedResourceSpecifier,
+        ResourceSpecifier,
+    },
     error::KafkaResult,
 };
 
@@ -41,10 +44,13 @@ impl Cluster {
             return Ok(None);
         }
         let doing = format!("read the settings of {topic}");
-        let described = self.administer(&doing, topic, async |admin| {
-            admin.describe_configs([&ResourceSpecifier::Topic(topic)], &options()).await
+        let described = self.descriptions.ask([(topic.to_owned(), ())], |topics| {
+            self.describe_configs(
+                "read the settings of topics",
+                &Vec::from_iter(topics.keys().map(String::as_str)),
+            )
         })?;
-        let entries: Vec<_> = described.into_iter().flatten().flat_map(|resource| resource.entries).collect();
+        let entries = described.get(topic).map_or(&[][..], Vec::as_slice);
         if entries.is_empty() {
             self.require(Operation::DescribeConfigs, topic, "checking its settings")?;
             return Err(Fault::outage(&doing, "the broker gave none; DescribeConfigs may not be allowed"));
@@ -56,6 +62,23 @@ impl Cluster {
         };
         let (replicas, brokers) = self.replicas_and_brokers(topic)?;
         Ok(Some(TopicSettings { values: pairs(false), own: pairs(true), replicas, brokers }))
+    }
+
+    /// A topic that the broker will not describe has no entries.
+    pub(super) fn describe_configs(
+        &self,
+        doing: &str,
+        topics: &[&str],
+    ) -> Result<BTreeMap<String, Vec<ConfigEntry>>, Fault> {
+        let Some(first) = topics.first() else { return Ok(BTreeMap::new()) };
+        let resources: Vec<_> = topics.iter().copied().map(ResourceSpecifier::Topic).collect();
+        let described = self
+            .administer(doing, first, async |admin| admin.describe_configs(&resources, &options()).await)?;
+        let of_topics = described.into_iter().flatten().filter_map(|resource| match resource.specifier {
+            OwnedResourceSpecifier::Topic(topic) => Some((topic, resource.entries)),
+            _ => None,
+        });
+        Ok(of_topics.collect())
     }
 
     /// The replicas of the topic's partition that has fewest, and the brokers that are up.
@@ -83,7 +106,7 @@ impl Cluster {
 
     /// The client sends to the broker that it last heard named as controller, and goes on waiting for
     /// that one when it has died. So it is made to ask again first, and replaced if it still fails.
-    pub(super) fn administer<T>(
+    fn administer<T>(
         &self,
         doing: &str,
         topic: &str,
@@ -122,6 +145,6 @@ impl Cluster {
     }
 }
 
-pub(super) fn options() -> AdminOptions {
+fn options() -> AdminOptions {
     AdminOptions::new().request_timeout(Some(TIMEOUT)).operation_timeout(Some(TIMEOUT))
 }

@@ -7,13 +7,9 @@ use std::{
 };
 
 use parking_lot::Mutex;
-use rdkafka::{
-    Message,
-    admin::{OwnedResourceSpecifier, ResourceSpecifier},
-    consumer::Consumer,
-};
+use rdkafka::{Message, consumer::Consumer};
 
-use super::{Cluster, Need, Operation, Reading, admin::options, reader::read_on};
+use super::{Cluster, Need, Operation, Reading, reader::read_on};
 use crate::model::{Code, Fault, Problem, ShardId};
 
 /// Longer than a running instance takes to read them all again.
@@ -121,15 +117,10 @@ impl Cluster {
         topics.retain(|topic| {
             Need::topic(&[Operation::DescribeConfigs], topic, "").unmet(rights.get(*topic)).is_none()
         });
-        let Some(first) = topics.first() else { return Ok(Vec::new()) };
-        let resources: Vec<_> = topics.iter().copied().map(ResourceSpecifier::Topic).collect();
-        let described = self.administer("read the sources' cleanup.policy", first, async |admin| {
-            admin.describe_configs(&resources, &options()).await
-        })?;
-        let cleanups = described.into_iter().flatten().filter_map(|resource| {
-            let OwnedResourceSpecifier::Topic(topic) = &resource.specifier else { return None };
-            let is_compacted = resource.get("cleanup.policy")?.value.as_ref()?.contains("compact");
-            Some((topic.clone(), if is_compacted { Cleanup::Compact } else { Cleanup::Delete }))
+        let described = self.describe_configs("read the sources' cleanup.policy", &topics)?;
+        let cleanups = described.into_iter().filter_map(|(topic, entries)| {
+            let policy = entries.into_iter().find(|entry| entry.name == "cleanup.policy")?.value?;
+            Some((topic, if policy.contains("compact") { Cleanup::Compact } else { Cleanup::Delete }))
         });
         Ok(cleanups.collect())
     }

@@ -2,6 +2,7 @@
 
 mod acl;
 mod admin;
+mod batcher;
 mod client;
 mod compaction;
 mod connect;
@@ -24,6 +25,7 @@ use std::{
 
 pub use acl::{Need, Operation, acls_missing};
 pub use admin::TopicSettings;
+use batcher::Batcher;
 pub use client::{Clients, record_of};
 use compaction::Policies;
 pub use compaction::{Cleanup, source_compacted};
@@ -32,10 +34,11 @@ pub use describe::Rights;
 pub use heartbeats::Heartbeats;
 pub use lifetime::{ClientScope, Kept};
 pub use own_topic::OwnTopic;
+use own_topic::Refusals;
 use parking_lot::{Mutex, RwLock};
 use rdkafka::{
     Offset, TopicPartitionList,
-    admin::AdminClient,
+    admin::{AdminClient, ConfigEntry},
     consumer::{BaseConsumer, Consumer},
     error::{KafkaError, RDKafkaErrorCode},
     metadata::Metadata,
@@ -67,6 +70,9 @@ pub struct Cluster {
     two_replicas: TwoReplicas,
     is_embedded: bool,
     policies: Policies,
+    listings: Batcher<(), BTreeMap<String, u32>>,
+    creations: Batcher<OwnTopic, Refusals>,
+    descriptions: Batcher<(), BTreeMap<String, Vec<ConfigEntry>>>,
     /// The topics for which [`Self::is_first_look_at`] has said yes.
     looked_at: Mutex<BTreeSet<String>>,
 }
@@ -92,6 +98,9 @@ impl Cluster {
             two_replicas: kafka.two_replicas,
             is_embedded: kafka.is_embedded,
             policies: Policies::default(),
+            listings: Batcher::new(),
+            creations: Batcher::new(),
+            descriptions: Batcher::new(),
             looked_at: Mutex::default(),
             clients,
         }))
@@ -133,9 +142,12 @@ impl Cluster {
 
     /// Every topic, with its partition count.
     pub fn topics(&self) -> Result<BTreeMap<String, u32>, Fault> {
-        let metadata = self.metadata(None)?;
-        let topics = metadata.topics().iter().filter(|topic| !topic.partitions().is_empty());
-        Ok(topics.map(|topic| (topic.name().to_owned(), topic.partitions().len() as u32)).collect())
+        let listing = self.listings.ask([], |_| {
+            let metadata = self.metadata(None)?;
+            let topics = metadata.topics().iter().filter(|topic| !topic.partitions().is_empty());
+            Ok(topics.map(|topic| (topic.name().to_owned(), topic.partitions().len() as u32)).collect())
+        });
+        listing.map(Arc::unwrap_or_clone)
     }
 
     /// `None` if there is no such topic.

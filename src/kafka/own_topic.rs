@@ -1,5 +1,7 @@
 //! Making a topic that Oncebox needs, and the command that makes it where Oncebox may not.
 
+use std::collections::{BTreeMap, btree_map::Entry};
+
 use rdkafka::error::RDKafkaErrorCode::{self, InvalidConfig, InvalidReplicationFactor, PolicyViolation};
 
 use super::{Cluster, client::MESSAGE_BYTES};
@@ -9,11 +11,15 @@ use crate::{
 };
 
 const REPLICAS: usize = 3;
+/// Kafka refuses a request for over 10,000, and answers a large one late.
+const PARTITIONS_PER_REQUEST: u32 = 1_000;
 /// No topic is made without these. A managed service may refuse the others, and the journal then judges
 /// the values that it gave.
 const ESSENTIAL: [&str; 4] = ["cleanup.policy", "retention.ms", "retention.bytes", "max.message.bytes"];
 
 type Settings = Vec<(&'static str, &'static str)>;
+/// Kafka's reason for each topic that it would not make.
+pub(super) type Refusals = BTreeMap<String, String>;
 
 #[derive(Clone)]
 pub struct OwnTopic {
@@ -44,10 +50,10 @@ impl Cluster {
         let found: Vec<_> =
             topics.iter().map(|topic| self.partitions(&topic.name)).collect::<Result<_, _>>()?;
         let missing = topics.iter().zip(&found).filter(|(_, found)| found.is_none());
-        if let Some(refusal) =
-            self.create(&missing.map(|(topic, _)| topic.clone()).collect::<Vec<_>>(), false)?
-        {
-            return Err(Fault::Stop(refusal));
+        let missing: Vec<_> = missing.map(|(topic, _)| (topic.name.clone(), topic.clone())).collect();
+        if !missing.is_empty() {
+            let refusals = self.creations.ask(missing, |all| self.create(all.values(), false))?;
+            self.creation_refused(topics, &refusals)?.map_or(Ok(()), |refusal| Err(Fault::Stop(refusal)))?;
         }
         let count = |(topic, found): (&OwnTopic, Option<u32>)| {
             found.map_or_else(|| self.await_partitions(&topic.name, 1), Ok)
@@ -57,15 +63,12 @@ impl Cluster {
 
     /// Why Kafka would not make these topics, if it would not. It makes none.
     pub fn would_refuse(&self, topics: &[OwnTopic]) -> Result<Option<Problem>, Fault> {
-        self.create(topics, true)
+        self.creation_refused(topics, &self.create(topics.iter(), true)?)
     }
 
     /// One for each topic, for a shell.
     pub fn creation_commands(&self, topics: &[OwnTopic]) -> Result<Vec<String>, Fault> {
-        topics
-            .iter()
-            .map(|topic| Ok(self.creation_command(&self.draft(topic, self.least_replicas(topic)?))))
-            .collect()
+        topics.iter().map(|topic| self.creation_command(topic)).collect()
     }
 
     /// For a shell.
@@ -89,29 +92,41 @@ impl Cluster {
 
     /// Asks for three replicas and every setting, and then for less of whatever Kafka refuses. Only the
     /// controller knows of a broker that is restarting, so the brokers that are up are no guide.
-    fn create(&self, topics: &[OwnTopic], only_asking: bool) -> Result<Option<Problem>, Fault> {
-        let mut drafts: Vec<_> = topics.iter().map(|topic| self.draft(topic, REPLICAS)).collect();
-        let (mut refused, mut cause) = (Vec::new(), None);
+    fn create<'a>(
+        &self,
+        topics: impl Iterator<Item = &'a OwnTopic>,
+        only_asking: bool,
+    ) -> Result<Refusals, Fault> {
+        let mut drafts: Vec<_> = topics.map(|topic| self.draft(topic, REPLICAS)).collect();
+        let (mut refusals, mut least_by_source) = (Refusals::new(), BTreeMap::new());
         while !drafts.is_empty() {
-            let mut verdicts = self.create_topics(&drafts, only_asking)?;
-            for draft in std::mem::take(&mut drafts) {
+            let largest = drafts.iter().map(|draft| draft.topic.partitions).fold(1, u32::max);
+            let count = ((PARTITIONS_PER_REQUEST / largest) as usize).clamp(1, drafts.len());
+            let asked: Vec<_> = drafts.drain(..count).collect();
+            let mut verdicts = self.create_topics(&asked, only_asking)?;
+            for draft in asked {
                 let verdict = verdicts.remove(&draft.topic.name);
                 let (code, reason) =
                     verdict.ok_or_else(|| Fault::outage("create topics", "an empty answer"))?;
                 if matches!(code, RDKafkaErrorCode::NoError | RDKafkaErrorCode::TopicAlreadyExists) {
                     continue;
                 }
-                let least = self.least_replicas(draft.topic)?;
+                let least = match least_by_source.entry(&draft.topic.source) {
+                    Entry::Occupied(known) => *known.get(),
+                    Entry::Vacant(place) => *place.insert(self.least_replicas(draft.topic)?),
+                };
                 match self.lessen(&draft, code, &reason, least) {
                     Some(lesser) => drafts.push(lesser),
                     None => {
-                        refused.push(self.draft(draft.topic, least));
-                        cause.get_or_insert(format!("{code}: {}", reason.trim_end_matches('.')));
+                        refusals.insert(
+                            draft.topic.name.clone(),
+                            format!("{code}: {}", reason.trim_end_matches('.')),
+                        );
                     }
                 }
             }
         }
-        Ok(cause.map(|cause| self.creation_refused(&refused, &cause)))
+        Ok(refusals)
     }
 
     /// What to ask for after this refusal, if anything.
@@ -148,15 +163,16 @@ impl Cluster {
         Ok(of_source.max(brokers_up).clamp(1, REPLICAS))
     }
 
-    fn creation_command(&self, Draft { topic, replicas, settings }: &Draft<'_>) -> String {
+    fn creation_command(&self, topic: &OwnTopic) -> Result<String, Fault> {
+        let Draft { replicas, settings, .. } = self.draft(topic, self.least_replicas(topic)?);
         let settings: String =
             settings.iter().map(|(key, value)| format!(" --config {key}={value}")).collect();
-        format!(
+        Ok(format!(
             "kafka-topics {} --create --if-not-exists --topic {} --partitions {} --replication-factor {replicas}{settings}",
             self.reach(),
             shell_word(&topic.name),
             topic.partitions
-        )
+        ))
     }
 
     /// How Kafka's own tools reach the cluster.
@@ -168,16 +184,21 @@ impl Cluster {
         format!("--bootstrap-server {}{login}", shell_word(&self.clients.brokers))
     }
 
-    fn creation_refused(&self, drafts: &[Draft<'_>], cause: &str) -> Problem {
-        let commands: Vec<_> = drafts.iter().map(|draft| self.creation_command(draft)).collect();
+    /// `None` if Kafka has refused none of these topics.
+    fn creation_refused(&self, topics: &[OwnTopic], refusals: &Refusals) -> Result<Option<Problem>, Fault> {
+        let refused: Vec<_> =
+            topics.iter().filter(|topic| refusals.contains_key(&topic.name)).cloned().collect();
+        let Some(cause) = refused.first().map(|topic| &refusals[&topic.name]) else { return Ok(None) };
+        let commands = self.creation_commands(&refused)?;
         let message = format!(
             "Kafka would not create the topics that Oncebox needs: {cause}. Nothing is lost, and a running instance goes \
              on by itself once they exist. Have someone who may run: `{}`",
             commands.join(" && ")
         );
-        match drafts.iter().any(|draft| is_inbound(&draft.topic.name)) {
-            true => Problem::new(Code::InboundTopicRefused, message),
-            false => Problem::new(Code::JournalTopicRefused, message),
-        }
+        let is_for_inbound = refused.iter().any(|topic| is_inbound(&topic.name));
+        Ok(Some(Problem::new(
+            if is_for_inbound { Code::InboundTopicRefused } else { Code::JournalTopicRefused },
+            message,
+        )))
     }
 }
