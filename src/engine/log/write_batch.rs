@@ -26,7 +26,7 @@ use crate::{
 /// Well under a broker's default limit of 1 MB.
 const RECORD_BYTES: usize = 256 << 10;
 /// Intake waits while this much is unwritten.
-const UNWRITTEN_BYTES: usize = 8 << 20;
+const UNWRITTEN_BYTES: usize = 2 << 20;
 const CHECKPOINT_BUSY_MS: u64 = 1_000;
 const CHECKPOINT_IDLE_MS: u64 = 100;
 const CHECKPOINT_EVENTS: usize = 4_096;
