@@ -36,6 +36,9 @@ fn simulate(seed: u64) -> (Ailment, Vec<Row>, Outcome) {
     let (ailment, mut random) =
         (Ailment::VARIANTS[seed as usize % Ailment::VARIANTS.len()], Rng::with_seed(seed));
     let mut site = Site { shards: random.usize(1..=4), window: 64 << random.u8(..3), ..Site::new("") };
+    if ailment == Ailment::ServerError && seed.is_multiple_of(2) {
+        site.shards *= 4;
+    }
     let backlog = (site.shards * site.window) as u64 * 3 / 2;
     if ailment == Ailment::ServerError || random.bool() {
         site.target += KEYED;
