@@ -12,7 +12,7 @@ use reqwest::blocking::Client;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-use crate::{Result, Site, kafka::Topic, process::Process, steady::wait_for_count, unique_name, workload};
+use crate::{Result, Site, kafka::Topic, process::Process, steady::wait_for_count, unique_name};
 
 /// What can settle a call that was in flight at a kill.
 #[derive(Clone, Copy, PartialEq)]
@@ -179,15 +179,14 @@ impl Deployment {
         self.metrics(["oncebox_receipts{"])[0]
     }
 
-    /// Fails unless the event is found by its ID, and its key's events by the key.
-    pub fn search(&self, number: u64) -> Result<()> {
-        for text in [workload::event_id(number), workload::key(number)] {
-            let found: Value = serde_json::from_str(&self.get(&format!("/v1/search?q={text}"))?)?;
-            if found["events"][0].is_null() {
-                return Err(format!("a search for {text} found nothing").into());
-            }
+    /// How long a search takes, in ms. Fails unless it finds an event.
+    pub fn search(&self, text: &str) -> Result<f64> {
+        let began = std::time::Instant::now();
+        let found: Value = serde_json::from_str(&self.get(&format!("/v1/search?q={text}"))?)?;
+        if found["events"][0].is_null() {
+            return Err(format!("a search for {text} found nothing").into());
         }
-        Ok(())
+        Ok(began.elapsed().as_secs_f64() * 1000.0)
     }
 
     /// The IDs of the events whose operation is in this state.

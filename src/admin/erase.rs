@@ -1,4 +1,4 @@
-//! `erase`: removes what is stored of one key or event. IDs and digests stay, so nothing repeats.
+//! `erase`: removes what is stored of the events that a person names. IDs and digests stay, so nothing repeats.
 
 use std::{
     collections::BTreeSet,
@@ -9,11 +9,16 @@ use std::{
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Admin, AdminRequest, Caller, Changes, OPENING, bad_request, not_serving};
+use super::{
+    Admin, AdminRequest, Caller, Changes, OPENING, bad_request, not_serving,
+    selector::{Period, Selector},
+};
 use crate::{
     config::JournalKind,
     engine::Subject,
-    model::{AdminAction, Code, EventId, EventState, Fault, Problem, RecordLocation, ShardId, short_hash},
+    model::{
+        AdminAction, Code, EventId, EventState, Fault, Problem, RecordLocation, ShardId, Term, short_hash,
+    },
     runtime::{Instance, Mode, Phase, blocking, shard::Shard, storage::guarded},
     storage::ledger::View,
 };
@@ -22,13 +27,37 @@ use crate::{
 #[derive(Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Erase {
+    /// A Kafka key, an operation key, a search field as `name=value`, or an event ID that is no whole number.
     pub key: Option<String>,
+    /// An event ID.
     pub event: Option<String>,
+    #[serde(flatten)]
+    pub period: Period,
     /// Without it, this is a preview.
     #[serde(default)]
     pub apply: bool,
     pub reason: Option<String>,
     pub actor: Option<String>,
+}
+
+impl Erase {
+    /// With the journal's words for it. A key may be personal data, so those have only its hash.
+    fn select(&self, now_ms: i64) -> Result<(Selector, String), Problem> {
+        let (text, what) = match (&self.key, &self.event) {
+            (Some(key), None) => (key, format!("erase key {:016x}", short_hash(key.as_bytes()))),
+            (None, Some(id)) => (id, format!("erase event {id:.512}")),
+            _ => return Err(bad_request("name either a key or an event")),
+        };
+        let mut selector = Selector::new(Some(text), &self.period, now_ms)?;
+        // Customer 42 has nothing to do with event 42, and an erasure cannot be undone.
+        let is_serial = EventId::new("", text.trim()).is_serial();
+        let is_meant = |term: &Term| match term {
+            Term::Event(_) => self.event.is_some() || !is_serial,
+            _ => self.key.is_some(),
+        };
+        selector.terms.iter_mut().for_each(|terms| terms.retain(is_meant));
+        Ok((selector, what))
+    }
 }
 
 impl AdminRequest for Erase {
@@ -40,19 +69,12 @@ impl AdminRequest for Erase {
     }
 
     async fn answer(self, Admin { instance, .. }: Admin, caller: Caller) -> Result<Changes, Problem> {
-        // The key itself may be personal data, so the journal gets only its hash.
-        let (subject, what) = match (self.key.as_deref().map(|key| short_hash(key.as_bytes())), &self.event) {
-            (Some(key), None) => (Subject::Key(key), format!("erase key {key:016x}")),
-            (None, Some(id)) => {
-                (Subject::Event(EventId::new("", id.trim())), format!("erase event {id:.512}"))
-            }
-            _ => return Err(bad_request("name either a key or an event")),
-        };
+        let (selector, what) = self.select(instance.storage.clock.now().wall_ms)?;
         let (actor, reason) = (caller.actor(self.actor.as_deref()), self.reason.as_deref());
         let act =
             self.apply.then(|| instance.storage.act(&what, actor, reason.unwrap_or_default())).transpose()?;
         // In a task of its own, so that it goes on when its caller stops waiting.
-        let erasing = tokio::spawn(erase(instance, subject, act));
+        let erasing = tokio::spawn(erase(instance, selector, act));
         erasing.await.unwrap_or_else(|error| Err(Problem::new(Code::InternalError, error.to_string())))
     }
 }
@@ -60,22 +82,22 @@ impl AdminRequest for Erase {
 /// Without an `act`, this is a preview.
 async fn erase(
     instance: Arc<Instance>,
-    subject: Subject,
+    selector: Selector,
     act: Option<AdminAction>,
 ) -> Result<Changes, Problem> {
     await_opening(&instance).await;
-    let (mut answer, looked_for) = (Changes::default(), subject.clone());
+    let (mut answer, looked_for) = (Changes::default(), selector.clone());
     // Only a shard that is running is sure to have every receipt, and a copy of every body.
     let idle = instance.shards().into_iter().filter(|shard| !shard.is_serving());
     let idle: BTreeSet<ShardId> = idle.map(|shard| shard.id.clone()).collect();
     answer.unreachable.extend(idle.iter().map(not_serving));
     let found = instance.read_ledgers(Vec::new(), move |found, instance, shard, view| {
         if !idle.contains(shard) {
-            found.extend(preview(instance, shard, view, &looked_for)?.map(|change| (shard.clone(), change)));
+            found.extend(preview(instance, shard, view, &looked_for)?.map(|found| (shard.clone(), found)));
         }
         Ok(())
     });
-    for (id, change) in found.await? {
+    for (id, (subject, change)) in found.await? {
         if let Some(act) = &act
             && let Err(fault) = erase_in(&instance, &id, &subject, act.clone()).await
         {
@@ -85,42 +107,52 @@ async fn erase(
         }
     }
     if let Some(act) = act {
-        erase_in_other_shards(&instance, &subject, act, &mut answer).await.map_err(Fault::into_problem)?;
+        erase_in_other_shards(&instance, &selector, act, &mut answer).await.map_err(Fault::into_problem)?;
         await_opening(&instance).await;
     }
     Ok(answer)
 }
 
+/// What is to be erased on this shard, if anything, and the same in words.
 fn preview(
     instance: &Instance,
     shard: &ShardId,
     view: &View,
-    subject: &Subject,
-) -> Result<Option<String>, Fault> {
-    let mut open = view.open_events()?;
+    selector: &Selector,
+) -> Result<Option<(Subject, String)>, Fault> {
+    let ((subject, events), mut open) = (find_subject(view, selector)?, view.open_events()?);
     if instance.mode == Mode::Offline {
         instance.storage.journal(shard)?.fetch_bodies(&mut open.iter().flat_map(EventState::bodies))?;
     }
     open.retain(|event| subject.covers(event) && event.record != RecordLocation::Erased);
-    let (events, bodies) = (count_events(view, subject)?, instance.storage.bodies_of(shard, subject)?);
+    let bodies = instance.storage.bodies_of(shard, &subject)?;
     let (open, count, bytes) = (open.len(), bodies.len(), bodies.iter().map(|body| body.size).sum::<u64>());
     Ok((events + count > 0).then(|| {
-        format!(
+        let change = format!(
             "{shard}: remove the outputs, provider IDs and messages of {events} events, and {count} stored bodies \
              ({bytes} bytes); {open} open events can then only be confirmed or cancelled"
-        )
+        );
+        (subject, change)
     }))
 }
 
-fn count_events(view: &View, subject: &Subject) -> Result<usize, Fault> {
-    let mut numbers = BTreeSet::new();
-    let mut count = |event: EventState| {
-        numbers.extend((subject.covers(&event) && event.memo.is_none()).then_some(event.number));
+/// With the number of its events.
+fn find_subject(view: &View, selector: &Selector) -> Result<(Subject, usize), Fault> {
+    let terms = selector.terms.as_deref().unwrap_or_default();
+    // With no period, it also takes the bodies of events whose receipts have expired.
+    let is_always = selector.time_ms == (i64::MIN..i64::MAX);
+    let (mut subject, mut numbers) =
+        (Subject::of(terms.iter().copied().filter(|_| is_always)), BTreeSet::new());
+    let mut add = |event: EventState| {
+        if selector.matched(&event, &event.operations).is_some() {
+            subject.add(&event);
+            numbers.insert(event.number);
+        }
         Ok(())
     };
-    view.open_events()?.into_iter().try_for_each(&mut count)?;
-    view.each_receipt(|fingerprint, _| subject.may_cover(fingerprint), count)?;
-    Ok(numbers.len())
+    view.each_open_from(0, |event| add(event).map(|()| true))?;
+    view.each_receipt_with(terms, &mut add)?;
+    Ok((subject, numbers.len()))
 }
 
 async fn erase_in(
@@ -138,7 +170,7 @@ async fn erase_in(
 /// is deleted, while the shard's owner rewrites the journal.
 async fn erase_in_other_shards(
     instance: &Arc<Instance>,
-    subject: &Subject,
+    selector: &Selector,
     act: AdminAction,
     answer: &mut Changes,
 ) -> Result<(), Fault> {
@@ -150,16 +182,18 @@ async fn erase_in_other_shards(
             answer.unreachable.push(not_serving(&id));
             continue;
         };
-        let (instance, subject, act) = (instance.clone(), subject.clone(), act.clone());
+        let (instance, selector, act) = (instance.clone(), selector.clone(), act.clone());
         let erasing = blocking(move || {
             let (storage, view) = (&instance.storage, instance.storage.ledger.view(&id));
             if storage.config.journal == JournalKind::Local {
-                let change = guarded(|| preview(&instance, &id, &view, &subject))?;
+                let change = guarded(|| preview(&instance, &id, &view, &selector))?;
                 return change
-                    .map(|change| storage.erase(&id, &mut store_lock, &subject, act).map(|()| change))
+                    .map(|(subject, change)| {
+                        storage.erase(&id, &mut store_lock, &subject, act).map(|()| change)
+                    })
                     .transpose();
             }
-            if guarded(|| count_events(&view, &subject))? > 0 {
+            if guarded(|| find_subject(&view, &selector))?.1 > 0 {
                 *store_lock = None;
                 guarded(|| storage.ledger.purge(&id))?;
             }

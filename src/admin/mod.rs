@@ -21,6 +21,7 @@ pub mod queue;
 pub mod receipts;
 mod repair;
 pub mod search;
+pub mod selector;
 pub mod show;
 pub mod status;
 mod submit;

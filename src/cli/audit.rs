@@ -10,7 +10,10 @@ use super::deployment::DeploymentArgs;
 #[cfg(feature = "guard")]
 use crate::tools::audit::GuardQuery;
 use crate::{
-    admin::audit::{Audit, Trail, moment},
+    admin::{
+        audit::{Audit, Trail},
+        selector::Period,
+    },
     tools::{
         Failure,
         audit::{Export, Format, Query},
@@ -22,13 +25,9 @@ use crate::{
 pub struct Args {
     #[command(flatten)]
     deployment: DeploymentArgs,
-    /// From this time on: 2026-01-02T03:04:05Z, 2026-01-02, or 2h for two hours ago
-    #[arg(long, value_name = "TIME", value_parser = fixed_time)]
-    since: Option<String>,
-    /// Before this time
-    #[arg(long, value_name = "TIME", value_parser = fixed_time)]
-    until: Option<String>,
-    /// Only this operation key or event ID
+    #[command(flatten)]
+    period: Period,
+    /// Only this event ID, operation key or Kafka key, or search field as NAME=VALUE
     #[arg(long, visible_alias = "event", value_name = "KEY|EVENT_ID")]
     key: Option<String>,
     /// Only what this person did or seconded
@@ -85,12 +84,6 @@ fn format_parser() -> impl TypedValueParser<Value = Format> {
         .map(|name| if name == "csv" { Format::Csv } else { Format::Jsonl })
 }
 
-/// A time ago must not move from page to page.
-fn fixed_time(text: &str) -> Result<String, Failure> {
-    let time_ms = moment(text, jiff::Timestamp::now().as_millisecond()).map_err(|problem| problem.message)?;
-    Ok(jiff::Timestamp::from_millisecond(time_ms)?.to_string())
-}
-
 impl Args {
     /// `None` for a table.
     fn format(&self) -> Option<Format> {
@@ -106,8 +99,7 @@ impl Args {
 
     fn query(&self) -> Query {
         let filter = Audit {
-            since: self.since.clone(),
-            until: self.until.clone(),
+            period: self.period.clone(),
             key: self.key.clone(),
             actor: self.actor.clone(),
             workflow: self.workflow.clone(),

@@ -5,7 +5,7 @@ use super::{
     preview::{Consent, time},
 };
 use crate::{
-    admin::{Erase, Remedy, Repair},
+    admin::{Erase, Remedy, Repair, selector::Period},
     model::{Code, Problem},
     tools::{Failure, actor},
 };
@@ -81,12 +81,15 @@ pub async fn repair(args: RepairArgs) -> Result<(), Failure> {
 #[derive(clap::Args)]
 #[command(group = clap::ArgGroup::new("subject").required(true))]
 pub struct EraseArgs {
-    /// Every event with this key, as `oncebox decode` shows it
+    /// Every event with this Kafka key as `oncebox decode` shows it, operation key, search field as NAME=VALUE, or
+    /// event ID. An ID that is a whole number needs --event
     #[arg(long, group = "subject")]
     key: Option<String>,
     /// The event with this ID
     #[arg(long, value_name = "EVENT_ID", group = "subject")]
     event: Option<String>,
+    #[command(flatten)]
+    period: Period,
     #[command(flatten)]
     consent: Consent,
     #[command(flatten)]
@@ -94,9 +97,15 @@ pub struct EraseArgs {
 }
 
 pub async fn erase(args: EraseArgs) -> Result<(), Failure> {
-    let EraseArgs { key, event, consent, deployment } = args;
-    let question =
-        Erase { key, event, apply: consent.yes, reason: consent.reason.clone(), actor: Some(actor()) };
+    let EraseArgs { key, event, period, consent, deployment } = args;
+    let question = Erase {
+        key,
+        event,
+        period,
+        apply: consent.yes,
+        reason: consent.reason.clone(),
+        actor: Some(actor()),
+    };
     let answer = deployment.connect().await?.ask(question).await?;
     if answer.changes.is_empty() && answer.unreachable.is_empty() {
         let why = "no stored event has this key or ID, so nothing was erased. Check its spelling \

@@ -8,6 +8,7 @@ use super::deployment::DeploymentArgs;
 use crate::{
     admin::{
         Show,
+        selector::Period,
         show::{ShownEvent, ShownOperation, Values},
     },
     model::{Code, Problem},
@@ -19,9 +20,11 @@ use crate::{
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// An operation key, an event ID or a Kafka key
+    /// An operation key, an event ID, a Kafka key, or a search field as NAME=VALUE
     #[arg(value_name = "KEY|EVENT_ID")]
     id: String,
+    #[command(flatten)]
+    period: Period,
     #[command(flatten)]
     deployment: DeploymentArgs,
     /// Print one JSON object
@@ -30,12 +33,18 @@ pub struct Args {
 }
 
 pub async fn run(args: Args) -> Result<(), Failure> {
-    let shown = args.deployment.connect().await?.ask(Show { id: args.id.clone() }).await?;
+    let shown = args
+        .deployment
+        .connect()
+        .await?
+        .ask(Show { id: args.id.clone(), period: args.period.clone() })
+        .await?;
     warn_of(&shown.unreachable);
     if shown.events.is_empty() {
         let id = printable(&args.id);
+        let when = if args.period == Period::default() { "" } else { " in that time" };
         let why = format!(
-            "no event, operation or key is known as {id}. It has not been read yet, or its receipt has expired."
+            "no event, operation or key is known as {id}{when}. It has not been read yet, or its receipt has expired."
         );
         return Err(Problem::new(Code::NotFound, why).into());
     }

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use super::{ExitWith, deployment::DeploymentArgs};
 use crate::{
-    admin::audit::moment,
+    admin::selector::moment,
     tools::{
         Failure,
         verify::{self, Options, Table},

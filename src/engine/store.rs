@@ -2,7 +2,7 @@
 
 use bytes::Bytes;
 
-use crate::model::{BodyRef, Definitions, EventState, Fault, ShardMeta, to_cbor};
+use crate::model::{BodyRef, Definitions, EventState, Fault, ShardMeta, Term, to_cbor};
 
 /// Read-only, so the engine stays a function of its inputs.
 pub trait Store {
@@ -42,12 +42,14 @@ pub struct Receipt {
     pub segment: u32,
     pub number: u64,
     pub fingerprint: u64,
+    pub terms: Vec<Term>,
     pub bytes: Vec<u8>,
 }
 
 impl Receipt {
     pub fn of(event: &EventState, fingerprint: u64, segment: u32) -> Self {
-        Self { segment, number: event.number, fingerprint, bytes: to_cbor(event) }
+        let terms = event.terms(fingerprint, &event.operations).collect();
+        Self { segment, number: event.number, fingerprint, terms, bytes: to_cbor(event) }
     }
 }
 

@@ -169,5 +169,5 @@ impl Tool {
 
 /// It needs a role that may read, so a submitter's token gets nobody's receipt.
 async fn show(link: &Link, id: &str) -> Result<Option<ShownEvent>, Problem> {
-    Ok(link.client.ask(&link.url, &Show { id: id.to_owned() }).await?.events.into_iter().next())
+    Ok(link.client.ask(&link.url, &Show::of(id)).await?.events.into_iter().next())
 }

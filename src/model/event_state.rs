@@ -45,6 +45,9 @@ pub struct EventState {
     /// Of an inbound event, a hash of the name of the caller who stored it, if that caller had one.
     #[n(13)]
     pub submitter: Option<u64>,
+    /// [Hashes](super::field_hash) of the `search` fields of the workflows that it matched.
+    #[n(14)]
+    pub search: Option<Vec<u64>>,
 }
 
 /// What a shard remembers across events. It is kept as a receipt of its own, under an ID that no
@@ -91,6 +94,7 @@ impl EventState {
             operations: Vec::new(),
             memo: None,
             submitter: None,
+            search: None,
         }
     }
 

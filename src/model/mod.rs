@@ -24,6 +24,7 @@ mod operation;
 mod run;
 mod scrub;
 mod secrets;
+mod term;
 #[cfg(test)]
 pub mod tests;
 
@@ -45,6 +46,7 @@ pub use names::*;
 pub use operation::*;
 pub use scrub::*;
 pub use secrets::*;
+pub use term::*;
 
 /// The stored bytes of a value.
 pub fn to_cbor(value: &impl minicbor::Encode<()>) -> Vec<u8> {

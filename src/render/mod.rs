@@ -19,6 +19,7 @@ pub mod outputs;
 pub mod precondition;
 pub mod rules;
 pub mod schema;
+pub mod search;
 pub mod sql;
 pub mod step;
 pub mod target;

@@ -15,7 +15,7 @@ use crate::{
     },
     model::{
         AdminAction, Classification, Code, EventState, Fault, Operation, OperationState, Pause, PauseScope,
-        short_hash,
+        Term,
     },
 };
 
@@ -171,7 +171,7 @@ impl World {
     fn erase(&mut self, seat: Seat, running: &mut Running, act: AdminAction) {
         let row = self.rows[self.random.usize(..self.rows.len())].clone();
         let Some(key) = row.key_text().filter(|_| row.shard == self.place(seat).1) else { return };
-        let subject = Subject::Key(short_hash(key.as_bytes()));
+        let subject = Subject::of([Term::kafka_key(&key)]);
         self.rows.iter_mut().filter(|it| it.key == row.key).for_each(|it| it.erased = true);
         let command = EraseSubject { subject: subject.clone(), act };
         running.driver.engine_mut().execute(command).expect("it reads nothing from the store");

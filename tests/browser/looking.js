@@ -34,6 +34,7 @@ export async function markupAtPhoneWidth({ page, url, given: [key, markup] }) {
   for (const [address, text] of [
     ["overview", "Duplicates prevented"],
     [`search?id=${encodeURIComponent(`key ${markup}`)}`, `1 event for key ${markup}`],
+    [`search?id=${encodeURIComponent(`key ${markup}`)}&until=1d`, `0 events for key ${markup}`],
     ["targets", "Running"],
     ["shards", "Partition 0"],
     ["decisions", `reason ${markup}`],

@@ -2,6 +2,7 @@
 
 mod finding;
 mod masking;
+mod selectors;
 mod showing;
 
 use std::{fs, process::Stdio};

@@ -11,7 +11,7 @@ use crate::{
     results::{Figure, Figures},
     steady::{self, wait_for_count},
     tally::Counts,
-    workload::{Body, with_resends},
+    workload::{Body, event_id, key, with_resends},
 };
 
 pub struct History {
@@ -102,7 +102,8 @@ impl History {
         wait_for_count("receipts", self.events, || {
             process.check_running().map(|()| self.deployment.receipts())
         })?;
-        self.deployment.search(0)?;
+        figures.insert(Figure::IdSearchMs, self.deployment.search(&event_id(0))?);
+        figures.insert(Figure::KeySearchMs, self.deployment.search(&key(0))?);
         figures.extend([(Figure::PeakMib, process.peak_mib()?), (Figure::Receipts, self.events as f64)]);
         process.terminate()?;
         receiver.counts()?.check(false)?;

@@ -17,7 +17,6 @@ use std::{
 pub use cursor::CURSOR_PREFIX;
 use cursor::{Cursor, Place};
 use filter::Filter;
-pub use filter::moment;
 use page::Page;
 pub use reader::Readers;
 #[cfg(feature = "guard")]
@@ -26,7 +25,7 @@ pub use row::{AuditKind, AuditRow};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Admin, AdminRequest, Caller, OPENING, bad_request, impl_answer, not_serving};
+use super::{Admin, AdminRequest, Caller, OPENING, bad_request, impl_answer, not_serving, selector::Period};
 use crate::{
     config::JournalKind,
     model::{Fault, Problem, ShardId},
@@ -44,11 +43,10 @@ const PAGE_TIME: Duration = Duration::from_secs(3);
 pub struct Audit {
     /// The `next` of the page before, or the `cursor` of an earlier export. Without it, from the start.
     pub cursor: Option<String>,
-    /// From this time on: RFC 3339, a date, or a time ago such as `2h`.
-    pub since: Option<String>,
-    /// Before this time. The cursor stops there.
-    pub until: Option<String>,
-    /// An operation key or an event ID.
+    /// The cursor stops at `until`.
+    #[serde(flatten)]
+    pub period: Period,
+    /// An event ID, an operation key, a Kafka key, or a search field as `name=value`.
     pub key: Option<String>,
     /// Who decided, or was the second person.
     pub actor: Option<String>,

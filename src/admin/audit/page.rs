@@ -181,7 +181,7 @@ impl Page<'_> {
         rows: &mut Vec<DraftRow>,
     ) -> Option<(Halt, &'a DraftRow)> {
         for draft in drafts {
-            if draft.at_ms >= self.filter.until_ms {
+            if draft.at_ms >= self.filter.selector.time_ms.end {
                 return Some((Halt::Until, draft));
             }
             if self.filter.admits(draft) {

@@ -13,7 +13,7 @@ use crate::{
     },
     model::{
         Classification, Digest, Entry, EventState, Fault, Operation, OperationKey, OperationState, Owner,
-        RecordLocation, Version,
+        RecordLocation, Term, Version,
     },
 };
 
@@ -30,6 +30,8 @@ pub struct DraftRow {
     pub workflow_id: Option<String>,
     /// The number of its event.
     pub number: Option<u64>,
+    /// Those of its event and its operation.
+    pub terms: Vec<Term>,
 }
 
 impl DraftRow {
@@ -240,6 +242,7 @@ impl RowWriter {
             .map(|undone| undone.key.into());
         row.request_digest = operation.request.map(|digest| digest.to_string());
         draft.workflow_id = workflow.map(|workflow| workflow.id.clone());
+        draft.terms.push(Term::operation(operation.key));
         draft
     }
 
@@ -259,6 +262,7 @@ impl RowWriter {
 
 fn about_event(mut draft: DraftRow, event: &EventState) -> DraftRow {
     draft.number = Some(event.number);
+    draft.terms = event.terms(event.fingerprint(), []).collect();
     draft.row.offset = event.offset;
     draft.row.event_id = event.id.as_ref().map(ToString::to_string);
     draft.row.event_type = event.kind.clone();

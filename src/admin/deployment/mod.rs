@@ -92,7 +92,7 @@ impl<T: Transport> Deployment<T> {
                 format!("no shard that answered has {key} open. {}", resolved.unreachable.join("; ")),
             ));
         }
-        let shown = self.ask(Show { id: key.clone() }, caller).await?;
+        let shown = self.ask(Show::of(&key), caller).await?;
         let operations = || shown.events.iter().flat_map(|event| &event.operations);
         Err(match (operations().find(|operation| operation.key == key), operations().next()) {
             (Some(operation), _) if operation.state == "held" => {

@@ -8,7 +8,10 @@ use strum::{IntoEnumIterator, VariantNames};
 
 use super::Names;
 use crate::{
-    admin::{Caller, bad_request, search::Term},
+    admin::{
+        Caller, bad_request,
+        selector::{Period, Selector},
+    },
     config,
     config::Config,
     model::{Code, EventState, OperationState, Problem, ShardId},
@@ -46,9 +49,12 @@ pub struct Filter {
     /// Only those held, or else unchanged, for at least this long, such as 30m or 2d
     #[arg(long, value_name = "DURATION")]
     pub older_than: Option<String>,
-    /// Only those with this event ID, operation key or Kafka key
+    /// Only those with this event ID, operation key or Kafka key, or search field as NAME=VALUE
     #[arg(long, value_name = "TEXT")]
     pub key: Option<String>,
+    #[command(flatten)]
+    #[serde(flatten)]
+    pub period: Period,
 }
 
 /// A filter that has been checked, for one caller at one time.
@@ -57,7 +63,7 @@ pub struct Selection {
     filter: Filter,
     pub state: Option<OperationState>,
     latest_ms: Option<i64>,
-    term: Option<Term>,
+    pub selector: Selector,
     caller: Caller,
     config: Arc<Config>,
 }
@@ -70,16 +76,17 @@ impl Filter {
                 bad_request(format!("a state is one of {states}"))
             })
         };
+        let now_ms = instance.storage.clock.now().wall_ms;
         let latest_ms = |text: &str| {
             let age = config::duration(text).map(|age| age.as_millis() as i64);
-            age.map(|age| instance.storage.clock.now().wall_ms - age)
+            age.map(|age| now_ms - age)
                 .ok_or_else(|| bad_request("older_than is a duration with its unit, such as 30m, 24h or 7d"))
         };
         Ok(Selection {
             filter: self.clone(),
             state: self.state.as_ref().map(state).transpose()?,
             latest_ms: self.older_than.as_deref().map(latest_ms).transpose()?,
-            term: self.key.as_deref().map(Term::new),
+            selector: Selector::new(self.key.as_deref(), &self.period, now_ms)?,
             caller: caller.clone(),
             config: instance.storage.current_config(),
         })
@@ -103,7 +110,7 @@ impl Selection {
             && is(&filter.target, step.map(|step| &step.target))
             && filter.code.clone().is_none_or(|code| operation.has_code(code))
             && self.latest_ms.is_none_or(|latest| event.held_ms(place).unwrap_or(event.at_ms) <= latest)
-            && self.term.as_ref().is_none_or(|term| term.names(event, operation))
+            && self.selector.takes(event, operation)
             && filter.owner.as_ref().is_none_or(|wanted| {
                 names.steward(operation, &self.config).owner.as_deref().unwrap_or(NOBODY) == wanted
             })

@@ -12,7 +12,7 @@ use super::{Admin, AdminRequest, Caller, impl_answer};
 use crate::{
     config::{Config, Step, Steward, Workflow},
     engine::explain,
-    model::{Code, Definitions, EventState, Fault, Operation, OperationState, Problem, ShardId, Version},
+    model::{Code, Definitions, EventState, Fault, Operation, Problem, ShardId, Version},
     runtime::{Instance, time_text},
     storage::ledger::View,
 };
@@ -153,17 +153,18 @@ impl Page {
             add(&event);
             Ok(has_room_for(event.number + 1))
         })?;
-        if wanted.state.is_none_or(OperationState::is_final) {
-            // Receipts lie in the order in which they finished, so each is looked at, but few are decoded.
-            let is_in_page = |_, bytes: &[u8]| {
-                View::number_in(bytes).is_none_or(|number| number >= from && has_room_for(number))
-            };
-            view.each_receipt(is_in_page, |event| {
-                add(&event);
-                Ok(())
-            })?;
+        let mut add_receipt = |event: EventState| {
+            add(&event);
+            Ok(())
+        };
+        // Receipts lie in the order in which they finished, so each is looked at, but few are decoded.
+        let is_in_page =
+            |bytes: &[u8]| View::number_in(bytes).is_none_or(|number| number >= from && has_room_for(number));
+        match &wanted.selector.terms {
+            _ if wanted.state.is_some_and(|state| !state.is_final()) => Ok(()),
+            Some(terms) => view.each_receipt_with(terms, &mut add_receipt),
+            None => view.each_receipt(is_in_page, add_receipt),
         }
-        Ok(())
     }
 }
 

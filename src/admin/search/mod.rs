@@ -1,16 +1,20 @@
-//! `search`: the events that one text names, be it an event ID, an operation key or a Kafka key.
+//! `search`: the events that one text names, be it an event ID, an operation key, a Kafka key or a search field.
 
 mod find;
 mod open;
 
 use std::{cmp::Reverse, collections::BTreeMap};
 
-pub(super) use find::{Finds, Term, find};
+pub(super) use find::{Finds, find};
 pub(super) use open::Gather;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Admin, AdminRequest, Caller, bad_request, impl_answer, list::Row};
+use super::{
+    Admin, AdminRequest, Caller, impl_answer,
+    list::Row,
+    selector::{Matched, Period, Selector},
+};
 use crate::{
     model::{EventState, Problem},
     runtime::{Instance, time_text},
@@ -19,11 +23,13 @@ use crate::{
 const USUAL_EVENTS: usize = 50;
 const MAX_EVENTS: usize = 1_000;
 
-/// Finds the events that have this event ID, operation key or Kafka key. The match is exact.
+/// Finds the events that have this event ID, operation key, Kafka key or search field. The match is exact.
 #[derive(Clone, Serialize, Deserialize, JsonSchema)]
 pub struct Search {
-    /// An event ID, an operation key or a Kafka key.
+    /// An event ID, an operation key, a Kafka key, or a search field as `name=value`.
     pub q: String,
+    #[serde(flatten)]
+    pub period: Period,
     /// How many events: 50 by default, and at most 1,000.
     pub limit: Option<usize>,
 }
@@ -68,16 +74,6 @@ pub struct Rank {
     pub changed_at: String,
 }
 
-/// What the text turned out to be.
-#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "snake_case")]
-pub enum Matched {
-    OperationKey,
-    #[default]
-    EventId,
-    KafkaKey,
-}
-
 impl Rank {
     pub(super) fn of(event: &EventState, matched: Matched) -> Self {
         Self { matched, finished: event.is_finished(), changed_at: time_text(event.at_ms) }
@@ -85,9 +81,8 @@ impl Rank {
 
     /// For a stable sort, which leaves open events in source order.
     pub(super) fn order(&self) -> impl Ord + use<> {
-        let by_key = self.matched == Matched::KafkaKey;
         let changed = self.changed_at.parse::<jiff::Timestamp>().ok().filter(|_| self.finished);
-        (self.matched, by_key.then_some((self.finished, Reverse(changed))))
+        (self.matched, self.matched.is_shared().then_some((self.finished, Reverse(changed))))
     }
 }
 
@@ -107,11 +102,11 @@ impl AdminRequest for Search {
     }
 
     async fn answer(self, Admin { instance, .. }: Admin, caller: Caller) -> Result<Found, Problem> {
-        if self.q.trim().is_empty() {
-            return Err(bad_request("give an event ID, an operation key or a Kafka key as q"));
-        }
+        let selector =
+            Selector::new(Some(self.q.as_str()), &self.period, instance.storage.clock.now().wall_ms)?;
         let (mut found, config) = (Found::default(), instance.storage.current_config());
-        for Finds { shard, names, events } in find(&instance, &self.q, &caller, self.max_events() + 1).await?
+        for Finds { shard, names, events } in
+            find(&instance, selector, &caller, self.max_events() + 1).await?
         {
             for (event, matched) in events {
                 let seen = (0..event.operations.len())

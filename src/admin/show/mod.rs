@@ -18,7 +18,8 @@ use serde_json::Value;
 use super::{
     Admin, AdminRequest, Caller, impl_answer,
     mask::Masker,
-    search::{Finds, Matched, find},
+    search::{Finds, find},
+    selector::{Period, Selector},
 };
 use crate::{
     model::{Fault, Problem, RecordLocation},
@@ -26,7 +27,7 @@ use crate::{
     storage::ledger::View,
 };
 
-/// The most events shown for one Kafka key.
+/// The most events shown for one Kafka key or search field.
 const MAX_EVENTS: usize = 20;
 /// After this, no more records are fetched from a slow source.
 const SOURCE_TIMEOUT: Duration = Duration::from_secs(2);
@@ -34,15 +35,23 @@ const SOURCE_TIMEOUT: Duration = Duration::from_secs(2);
 /// Shows events with their runs.
 #[derive(Clone, Serialize, Deserialize, JsonSchema)]
 pub struct Show {
-    /// An event ID or an operation key; failing those, a Kafka key.
+    /// An event ID or an operation key; failing those, a Kafka key, or a search field as `name=value`.
     pub id: String,
+    #[serde(flatten)]
+    pub period: Period,
+}
+
+impl Show {
+    pub fn of(id: &str) -> Self {
+        Self { id: id.to_owned(), period: Period::default() }
+    }
 }
 
 #[derive(Default, Serialize, Deserialize, JsonSchema)]
 pub struct Shown {
     /// Several can share an ID: conflicts, and serial IDs on other topics.
     pub events: Vec<ShownEvent>,
-    /// The Kafka key has more than the 20 events shown.
+    /// The Kafka key or search field has more than the 20 events shown.
     #[serde(default)]
     pub more: bool,
     /// What could not be asked.
@@ -59,10 +68,11 @@ impl AdminRequest for Show {
     }
 
     async fn answer(self, Admin { instance, .. }: Admin, caller: Caller) -> Result<Shown, Problem> {
-        let mut found = find(&instance, &self.id, &caller, MAX_EVENTS + 1).await?;
-        if found.iter().flat_map(|finds| &finds.events).any(|(_, matched)| *matched != Matched::KafkaKey) {
+        let selector = Selector::new(Some(&self.id), &self.period, instance.storage.clock.now().wall_ms)?;
+        let mut found = find(&instance, selector, &caller, MAX_EVENTS + 1).await?;
+        if found.iter().flat_map(|finds| &finds.events).any(|(_, matched)| !matched.is_shared()) {
             for finds in &mut found {
-                finds.events.retain(|(_, matched)| *matched != Matched::KafkaKey);
+                finds.events.retain(|(_, matched)| !matched.is_shared());
             }
         }
         let mut shards = Vec::new();
@@ -85,8 +95,8 @@ impl AdminRequest for Show {
     }
 
     fn finish(&self, shown: &mut Shown, _instance: &Instance) {
-        if shown.events.iter().any(|event| event.rank.matched != Matched::KafkaKey) {
-            return shown.events.retain(|event| event.rank.matched != Matched::KafkaKey);
+        if shown.events.iter().any(|event| !event.rank.matched.is_shared()) {
+            return shown.events.retain(|event| !event.rank.matched.is_shared());
         }
         shown.events.sort_by_cached_key(|event| event.rank.order());
         shown.more = shown.events.len() > MAX_EVENTS;

@@ -28,6 +28,8 @@ pub static WORKFLOW: Table = table! {
     max_age: DURATION => Absent;
     /// What becomes of a late event. `retry` sends a held one all the same.
     on_late: Choice(&["hold", "skip"]) => Is("hold");
+    /// Up to 8 fields of `event` by which a person can [find](../operate/cases.md#finding-events) its events. Only their hashes are stored.
+    search: Named(&EXPRESSION) => Absent;
     /// [Who answers](../operate/cases.md#owners) for its operations.
     owner: TEXT => Said("the target's");
     /// A link for whoever handles them.

@@ -133,6 +133,7 @@
       runbook: https://r
       correctable: [a]
       second_person: [bulk]
+      search: { customer: event.payload.customer }
 - workflows: { w: { second_person: true, schema: { file: any.json } } }
 - webhooks: { endpoints: { hub: { verify: github, secret: s } } }
   workflows:

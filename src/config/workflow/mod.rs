@@ -22,6 +22,7 @@ use crate::{
         identity::Identity,
         lateness::Lateness,
         schema::Schema,
+        search::SearchFields,
         step::Step,
         template::{self, CompileContext, Scope, Snippet, Source},
     },
@@ -35,6 +36,7 @@ pub struct Workflow {
     /// Rejections in a row that pause it. It decides no request, so it is not in the definition.
     pub pause_after: Option<usize>,
     pub oversight: Oversight,
+    pub search: SearchFields,
     pub lateness: Lateness,
     schema: Option<Schema>,
     identity: Option<Identity>,
@@ -120,6 +122,7 @@ impl Workflow {
             other_types: Vec::new(),
             pause_after: None,
             oversight: Oversight::default(),
+            search: SearchFields::default(),
             version: Version::of(&definition),
             definition,
         })

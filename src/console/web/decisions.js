@@ -3,7 +3,7 @@
 import { get } from "./api.js";
 import { h } from "./dom.js";
 import { capitalised, count, moment, words } from "./format.js";
-import { badge, card, empty, gaps, heading, href, muted, table, twoLines } from "./parts.js";
+import { badge, card, empty, gaps, heading, muted, spanButtons, table, twoLines } from "./parts.js";
 import { runLink, stepName } from "./rows.js";
 import { session } from "./session.js";
 
@@ -35,13 +35,7 @@ export async function decisionsPage(query) {
     read.rows = [...byId.values()].sort((a, b) => b.at.localeCompare(a.at)).slice(0, MOST_ROWS);
     read.cursor = page.next ?? page.cursor;
   }
-  const spans = SPANS.map(([span, label]) =>
-    h(
-      "a",
-      { class: "button", href: href("decisions", { since: span }), "aria-current": span === since && "true" },
-      label,
-    ),
-  );
+  const spans = spanButtons(SPANS, since, "decisions");
   return [
     heading("Decisions", `The latest ${count(MOST_ROWS)} at most. The command oncebox audit exports them all.`, spans),
     gaps(page),

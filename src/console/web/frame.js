@@ -9,7 +9,7 @@ import { badge, href, muted } from "./parts.js";
 import { session } from "./session.js";
 
 const MENU = /** @type {const} */ (["overview", "queue", "targets", "shards", "decisions"]);
-const SEARCH = "Event ID, operation key or Kafka key";
+const SEARCH = "Event ID, key or field=value";
 
 const [deployment, held, connection] = [h("small"), h("span", { class: "count" }), h("span", { role: "status" })];
 const links = MENU.map((page) => h("a", { href: href(page) }, icon(page), words(page), page === "queue" && held));

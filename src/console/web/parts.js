@@ -32,6 +32,19 @@ export const toneOf = (state) => TONES[state] ?? "plain";
 /** @type {(page: string, query?: import("./api.js").Query) => string} */
 export const href = (page, query = {}) => `#/${page}${queryText(query)}`;
 
+/**
+ * Links that set a page's `since`. Each span is a value and its label.
+ * @type {(spans: string[][], chosen: string | null, page: string, query?: import("./api.js").Query) => HTMLElement[]}
+ */
+export const spanButtons = (spans, chosen, page, query) =>
+  spans.map(([since, label]) =>
+    h(
+      "a",
+      { class: "button", href: href(page, { ...query, since }), "aria-current": since === chosen && "true" },
+      label,
+    ),
+  );
+
 /** @type {(text: Child, tone?: Tone) => HTMLElement} */
 export const badge = (text, tone = "plain") => h("span", { class: `badge ${tone}` }, text);
 

@@ -1,17 +1,30 @@
-// What an event ID, an operation key or a Kafka key names.
+// What an event ID, an operation key, a Kafka key or a search field names.
 
 import { get } from "./api.js";
 import { h } from "./dom.js";
 import { plural, words } from "./format.js";
-import { card, code, empty, gaps, heading, muted, since } from "./parts.js";
+import { card, code, empty, gaps, heading, muted, since, spanButtons } from "./parts.js";
 import { runLink, stateTable } from "./rows.js";
+
+const SPANS = [
+  ["1h", "Hour"],
+  ["24h", "Day"],
+  ["7d", "Week"],
+  ["", "All"],
+];
 
 /** @type {import("./live.js").Page} */
 export async function searchPage(query) {
   const text = query.get("id") ?? "";
-  const found = await get("search", { q: text });
+  const period = { since: query.get("since") ?? "", until: query.get("until") };
+  const found = await get("search", { q: text, ...period });
+  const summary = `${found.more ? "The first " : ""}${plural(found.events.length, "event")} for `;
   return [
-    heading("Search", [`${found.more ? "The first " : ""}${plural(found.events.length, "event")} for `, code(text)]),
+    heading(
+      "Search",
+      [summary, code(text)],
+      spanButtons(SPANS, period.until ? null : period.since, "search", { id: text }),
+    ),
     gaps(found),
     !found.events.length &&
       h(
@@ -20,7 +33,7 @@ export async function searchPage(query) {
         empty(
           "search",
           "Nothing found",
-          "The whole ID or key must match. An event that has not been read yet, or is past retention, is not found.",
+          "The whole ID or key must match, or a search field as name=value. An event that has not been read yet, or is past retention, is not found.",
         ),
       ),
     found.events.map((event) => {

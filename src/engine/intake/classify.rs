@@ -174,7 +174,17 @@ impl<S: Store> Classifier<'_, S> {
         state.digest = Some(event.digest);
         state.created_ms = event.created_ms;
         state.kind = event.stored_kind().map(str::to_owned);
+        state.search = self.search_hashes(event);
         state
+    }
+
+    fn search_hashes(&self, event: &Event) -> Option<Vec<u64>> {
+        let searchable = self.config.workflows.iter().filter(|workflow| !workflow.search.is_empty());
+        let matched = searchable.filter(|workflow| workflow.matches(event) == Ok(true));
+        let mut hashes: Vec<u64> = matched.flat_map(|workflow| workflow.search.hashes(event)).collect();
+        hashes.sort_unstable();
+        hashes.dedup();
+        Some(hashes).filter(|hashes| !hashes.is_empty())
     }
 
     /// The events, open or finished, with the same ID; or with none, the same digest.

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use minicbor::{Decode, Encode};
 
-use super::fault;
+use super::{fault, run::Run};
 use crate::model::{
     Cursor, Fault, ShardId, ShardMeta,
     compression::{compress, decompress},
@@ -34,11 +34,13 @@ pub enum Kind {
     Open = b'o',
     /// Receipts in arrival order. One key per receipt would halve the throughput.
     Page = b'r',
+    /// A part of a run of the index.
+    Run = b'x',
 }
 
 impl Kind {
-    pub const ALL: [Self; 6] =
-        [Self::Head, Self::Copies, Self::Definitions, Self::Pinned, Self::Open, Self::Page];
+    pub const ALL: [Self; 7] =
+        [Self::Head, Self::Copies, Self::Definitions, Self::Pinned, Self::Open, Self::Run, Self::Page];
 
     pub fn prefix(self, shard: &str) -> Vec<u8> {
         [&[self as u8], shard.as_bytes(), &[0]].concat()
@@ -70,6 +72,31 @@ pub struct Head {
     pub segments: Vec<Segment>,
     #[n(5)]
     pub definitions: u64,
+    /// `None` in a ledger that release 0.1.0 wrote. Its owner then indexes every page.
+    #[n(6)]
+    pub index: Option<IndexHead>,
+}
+
+impl Head {
+    pub fn first_page(&self) -> u32 {
+        self.segments.first().map_or(0, |first| first.first_page)
+    }
+
+    pub fn receipts(&self) -> u64 {
+        self.segments.iter().map(|segment| segment.receipts).sum()
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Encode, Decode)]
+pub struct IndexHead {
+    #[n(0)]
+    pub runs: Vec<Run>,
+    /// The first page that is in no run.
+    #[n(1)]
+    pub recent_from: u32,
+    /// How many entries that page and the later ones give.
+    #[n(2)]
+    pub recent_entries: u64,
 }
 
 /// The pages of one journal segment.

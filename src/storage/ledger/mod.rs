@@ -3,6 +3,8 @@
 
 mod copies;
 mod format;
+mod index;
+mod run;
 mod shard;
 #[cfg(test)]
 mod tests;

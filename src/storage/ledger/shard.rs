@@ -1,36 +1,37 @@
 //! One shard's part of the ledger, for its owner: atomic checkpoints in, receipts out.
 //!
-//! Receipts are packed into pages in arrival order. A small index in memory maps a fingerprint to
-//! its page, and the page confirms it.
+//! Receipts are packed into pages in arrival order. The [index](Index) maps a fingerprint to its pages, and each
+//! page confirms it.
+
+use std::collections::VecDeque;
 
 use foldhash::HashMap;
-use hashbrown::HashTable;
 use parking_lot::Mutex;
 
 use super::{
     View, fault,
     format::{self, Head, Kind, Segment, seal, seal_packed},
+    index::Index,
+    run::Hash,
 };
 use crate::{
     engine::{Checkpoint, Receipt, Replay, State},
-    model::{Classification, Cursor, EventState, Fault, SUPERSEDING, to_cbor},
+    model::{Classification, Cursor, EventState, Fault, SUPERSEDING, Term, to_cbor},
 };
 
 const PAGE_BYTES: usize = 6 << 10;
 /// Pages per step of a trim, which shares the shard's time with live traffic.
 const TRIM_PAGES: u32 = 32;
+const PAGES_AT_HAND: usize = 8;
 
 pub struct ShardLedger {
     view: View,
-    /// Half of a fingerprint, and a page number.
-    index: HashTable<(u32, u32)>,
-    /// The same for receipts of which only the latest counts. A busy key has too many for `index`.
-    latest: HashMap<u64, u32>,
+    index: Index,
     segments: Vec<Segment>,
     /// The last page, which is written again until it is full.
     tail: Vec<u8>,
-    /// The full page that was read last. Copies mostly come in the order of their events.
-    last_read: Mutex<Option<(u32, Vec<u8>)>>,
+    /// The full pages that were read last, newest first. Copies mostly come in the order of their events.
+    at_hand: Mutex<VecDeque<(u32, Vec<u8>)>>,
     pinned_pages: u64,
     definitions: u64,
     unpinned: Numbers,
@@ -59,21 +60,10 @@ impl Numbers {
 
 impl ShardLedger {
     pub fn open(view: View) -> Result<Self, Fault> {
-        let segments = view.head()?.map(|head| head.segments).unwrap_or_default();
-        let receipts: u64 = segments.iter().map(|segment| segment.receipts).sum();
-        let mut ledger =
-            Self { segments, definitions: view.definitions()?.count(), ..Self::empty(view.clone()) };
-        let mut found = 0;
-        view.scan(Kind::Page, &mut |page, bytes| {
-            for (fingerprint, receipt) in format::page_receipts(bytes) {
-                ledger.index_receipt(fingerprint, receipt, page as u32);
-                found += 1;
-            }
-            bytes.clone_into(&mut ledger.tail);
-            Ok(())
-        })?;
-        if found != receipts {
-            return Err(format::damaged("the number of receipts"));
+        let mut ledger = Self { definitions: view.definitions()?.count(), ..Self::empty(view.clone()) };
+        match view.head()? {
+            Some(head) => ledger.open_index(head)?,
+            None => view.scan(Kind::Page, &mut |_, _| Err(format::damaged("the head")))?,
         }
         view.scan(Kind::Pinned, &mut |page, _| {
             ledger.pinned_pages = page + 1;
@@ -84,6 +74,29 @@ impl ShardLedger {
             Ok(())
         })?;
         Ok(ledger)
+    }
+
+    /// Reads the runs' filters, and the pages that are in no run.
+    fn open_index(&mut self, mut head: Head) -> Result<(), Fault> {
+        let (view, mut receipts) = (self.view.clone(), 0);
+        let saved = head.index.clone().unwrap_or_default();
+        (self.index, self.segments) = (Index::open(&view, &saved, head.first_page())?, head.segments.clone());
+        view.scan_from(Kind::Page, saved.recent_from.into(), &mut |page, bytes| {
+            for (fingerprint, receipt) in format::page_receipts(bytes) {
+                let event: EventState = format::decode(receipt)?;
+                event
+                    .terms(fingerprint, &event.operations)
+                    .for_each(|term| self.index.add(term, page as u32));
+                receipts += 1;
+            }
+            bytes.clone_into(&mut self.tail);
+            if head.index.is_none() { self.write_runs(page as u32, None) } else { Ok(()) }
+        })?;
+        match head.index {
+            Some(saved) if saved == self.index.head() => Ok(()),
+            None if receipts == head.receipts() => self.apply(sled::Batch::default(), Some(&mut head)),
+            _ => Err(format::damaged("the number of receipts")),
+        }
     }
 
     /// The state and the journal position of the last checkpoint.
@@ -147,27 +160,29 @@ impl ShardLedger {
             self.definitions = definitions.count();
             batch.insert(Kind::Definitions.key(&shard, 0), seal(&to_cbor(definitions)));
         }
-        let head = Head {
+        let mut head = Head {
             cursor: cursor.clone(),
             meta: checkpoint.meta.clone(),
             position: checkpoint.position,
             open_events: checkpoint.pinned.len() as u64 + self.unpinned.count,
             segments: self.segments.clone(),
             definitions: self.definitions,
+            index: None,
         };
-        batch.insert(Kind::Head.key(&shard, 0), format::seal_head(&head));
-        super::watched(|| self.view.db.read().apply_batch(batch)).map_err(fault)?;
+        self.apply(batch, Some(&mut head))?;
         let mut parked = checkpoint.unpinned.iter().filter(|(_, event)| event.is_some());
         parked.try_for_each(|(number, _)| self.view.settle(&Kind::Open.key(&shard, *number)))?;
-        new_pages.into_iter().try_for_each(|page| self.view.settle(&Kind::Page.key(&shard, page.into())))
+        new_pages.into_iter().try_for_each(|page| self.view.settle(&Kind::Page.key(&shard, page.into())))?;
+        self.write_runs(self.last_page().unwrap_or(0), Some(&mut head))
     }
 
+    /// Oldest first. Of those of which only the latest counts, it leaves out all but one page's.
     pub fn receipts(&self, fingerprint: u64) -> Result<Vec<EventState>, Fault> {
         self.receipts_from(fingerprint, 0)
     }
 
     pub fn receipt_count(&self) -> u64 {
-        self.index.len() as u64
+        self.segments.iter().map(|segment| segment.receipts).sum()
     }
 
     /// See [`crate::engine::Store::aged`].
@@ -178,12 +193,12 @@ impl ShardLedger {
         let pages = from..(last.last_page + 1).min(from + TRIM_PAGES);
         let mut aged = Vec::new();
         for page in pages.clone() {
-            for event in self.read_page(page, |_| true)? {
+            for event in self.receipts_in(page, |_| true)? {
                 let fingerprint = event.fingerprint();
                 if event.classification != Classification::LastVersion {
                     let later = self.receipts_from(fingerprint, page + 1)?;
                     aged.extend(later.iter().all(|copy| copy.number != event.number).then_some(event));
-                } else if self.latest.get(&fingerprint) == Some(&page) {
+                } else if self.latest_page(fingerprint)? == Some(page) {
                     aged.retain(|earlier: &EventState| earlier.id != event.id);
                     aged.push(event);
                 }
@@ -193,59 +208,96 @@ impl ShardLedger {
     }
 
     fn empty(view: View) -> Self {
-        let (index, latest, segments, tail, last_read, unpinned) = Default::default();
-        Self { view, index, latest, segments, tail, last_read, pinned_pages: 0, definitions: 0, unpinned }
+        let (index, segments, tail, at_hand, unpinned) = Default::default();
+        Self { view, index, segments, tail, at_hand, pinned_pages: 0, definitions: 0, unpinned }
+    }
+
+    /// The head enters with the batch, and then names the index as it is now.
+    fn apply(&self, mut batch: sled::Batch, head: Option<&mut Head>) -> Result<(), Fault> {
+        if let Some(head) = head {
+            head.index = Some(self.index.head());
+            batch.insert(Kind::Head.key(&self.view.shard, 0), format::seal_head(head));
+        }
+        super::watched(|| self.view.db.read().apply_batch(batch)).map_err(fault)
+    }
+
+    /// Each run has a batch of its own, since the next may have to read it.
+    fn write_runs(&mut self, open_page: u32, mut head: Option<&mut Head>) -> Result<(), Fault> {
+        while self.index.is_run_due(open_page) {
+            let mut batch = sled::Batch::default();
+            let run = self.index.write_run(&self.view, &mut batch)?;
+            self.apply(batch, head.as_deref_mut())?;
+            run.keys(&self.view).try_for_each(|key| self.view.settle(&key))?;
+        }
+        Ok(())
     }
 
     fn receipts_from(&self, fingerprint: u64, first_page: u32) -> Result<Vec<EventState>, Fault> {
-        let half = fingerprint as u32;
-        let found =
-            self.index.iter_hash(spread(half)).filter(|entry| entry.0 == half && entry.1 >= first_page);
-        let mut pages: Vec<u32> = found.map(|entry| entry.1).collect();
+        let mut pages: Vec<u32> = self.pages_with(Term::Event, fingerprint).collect::<Result<_, _>>()?;
         if fingerprint >= SUPERSEDING {
-            pages.extend(self.latest.get(&fingerprint).filter(|page| **page >= first_page));
+            pages.extend(self.latest_page(fingerprint)?);
         }
         pages.sort_unstable();
         pages.dedup();
         let mut receipts = Vec::new();
-        for page in pages {
-            receipts.append(&mut self.read_page(page, |other| other == fingerprint)?);
+        for page in pages.into_iter().filter(|page| *page >= first_page) {
+            receipts.append(&mut self.receipts_in(page, |other| other == fingerprint)?);
         }
         Ok(receipts)
     }
 
-    fn read_page(&self, page: u32, wanted: impl Fn(u64) -> bool) -> Result<Vec<EventState>, Fault> {
-        let receipts_in = |bytes: &[u8]| {
+    fn latest_page(&self, fingerprint: u64) -> Result<Option<u32>, Fault> {
+        self.pages_with(Term::LastVersion, fingerprint).next().transpose()
+    }
+
+    /// The pages that have the fingerprint as this kind of term, newest first.
+    fn pages_with(
+        &self,
+        kind: fn(u64) -> Term,
+        fingerprint: u64,
+    ) -> impl Iterator<Item = Result<u32, Fault>> {
+        let has_it = move |page: &[u8]| format::page_receipts(page).any(|(other, _)| other == fingerprint);
+        let at_hand =
+            move || self.at_hand.lock().iter().find(|(_, page)| has_it(page)).map(|(number, _)| *number);
+        let confirm = move |number: u32| {
+            self.read_page(number, |page| {
+                let is_alike = |(other, _)| Hash::of(kind(other)) == Hash::of(kind(fingerprint));
+                // sled has lost a write if the page lacks what the index has of it.
+                match format::page_receipts(page).any(is_alike) {
+                    true => Ok(has_it(page).then_some(number)),
+                    false => Err(format::damaged("a page of receipts")),
+                }
+            })
+        };
+        let hits = self.index.pages_with(&self.view, kind(fingerprint), at_hand);
+        hits.filter_map(move |hit| hit.and_then(confirm).transpose())
+    }
+
+    fn receipts_in(&self, page: u32, wanted: impl Fn(u64) -> bool) -> Result<Vec<EventState>, Fault> {
+        self.read_page(page, |bytes| {
             let found = format::page_receipts(bytes).filter(|(fingerprint, _)| wanted(*fingerprint));
             found.map(|(_, event)| format::decode(event)).collect()
-        };
+        })
+    }
+
+    fn read_page<T>(&self, page: u32, read: impl FnOnce(&[u8]) -> Result<T, Fault>) -> Result<T, Fault> {
         if self.last_page() == Some(page) {
-            return receipts_in(&self.tail);
+            return read(&self.tail);
         }
-        let mut last_read = self.last_read.lock();
-        if let Some((_, bytes)) = last_read.as_ref().filter(|(number, _)| *number == page) {
-            return receipts_in(bytes);
+        let mut at_hand = self.at_hand.lock();
+        if let Some((_, bytes)) = at_hand.iter().find(|(number, _)| *number == page) {
+            return read(bytes);
         }
         let bytes = self.view.get(Kind::Page, page.into(), |bytes| Ok(bytes.to_vec()))?;
         let bytes = bytes.ok_or_else(|| format::damaged("a page of receipts"))?;
         self.view.settle(&Kind::Page.key(&self.view.shard, page.into()))?;
-        receipts_in(&last_read.insert((page, bytes)).1)
+        at_hand.truncate(PAGES_AT_HAND - 1);
+        at_hand.push_front((page, bytes));
+        read(&at_hand[0].1)
     }
 
     fn last_page(&self) -> Option<u32> {
         self.segments.last().map(|last| last.last_page)
-    }
-
-    fn index_receipt(&mut self, fingerprint: u64, receipt: &[u8], page: u32) {
-        if fingerprint >= SUPERSEDING
-            && format::decode(receipt)
-                .is_ok_and(|event: EventState| event.classification == Classification::LastVersion)
-        {
-            self.latest.insert(fingerprint, page);
-            return;
-        }
-        let half = fingerprint as u32;
-        self.index.insert_unique(spread(half), (half, page), |entry| spread(entry.0));
     }
 
     fn add_receipts(&mut self, receipts: &[Receipt], batch: &mut sled::Batch) {
@@ -271,7 +323,7 @@ impl ShardLedger {
             last.receipts += 1;
             let page = last.last_page;
             format::add_to_page(&mut self.tail, receipt.fingerprint, &receipt.bytes);
-            self.index_receipt(receipt.fingerprint, &receipt.bytes, page);
+            receipt.terms.iter().for_each(|term| self.index.add(*term, page));
             let page_goes_on = receipts.get(index + 1).is_some_and(|next| next.segment == receipt.segment);
             if !page_goes_on || self.tail.len() >= PAGE_BYTES {
                 batch.insert(Kind::Page.key(&self.view.shard, page.into()), seal_packed(&self.tail));
@@ -287,9 +339,8 @@ impl ShardLedger {
         }
         self.segments.drain(..count);
         // Pages count from 0 again once all are forgotten.
-        *self.last_read.get_mut() = None;
-        self.index.retain(|entry| entry.1 > last_page);
-        self.latest.retain(|_, page| *page > last_page);
+        self.at_hand.get_mut().clear();
+        self.index.forget(&self.view, self.segments.first().map(|first| first.first_page), batch);
     }
 
     fn replace_pinned(&mut self, events: &[Vec<u8>], batch: &mut sled::Batch) {
@@ -307,9 +358,4 @@ impl ShardLedger {
         }
         self.pinned_pages = count;
     }
-}
-
-/// The table takes its tags from the top bits and its slots from the bottom ones.
-fn spread(half: u32) -> u64 {
-    u64::from(half).wrapping_mul(0x9e37_79b9_7f4a_7c15)
 }

@@ -1,13 +1,17 @@
-//! Reads one shard's part of the ledger, with no index. It is safe while the shard's owner writes,
+//! Reads one shard's part of the ledger, by what is on disk alone. It is safe while the shard's owner writes,
 //! though two reads may then see different checkpoints.
 
-use std::{collections::BTreeMap, ops::Range};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    ops::Range,
+};
 
 use super::{
     Database, fault,
-    format::{self, Head, Kind},
+    format::{self, Head, IndexHead, Kind},
+    run::Hash,
 };
-use crate::model::{Definitions, EventState, Fault, ShardId, ShardMeta};
+use crate::model::{Definitions, EventState, Fault, ShardId, ShardMeta, Term};
 
 /// A node of sled's tree has eight values or more, so eight accesses to each make 64. See [`settle`].
 const SETTLING_READS: usize = 7;
@@ -35,7 +39,7 @@ impl View {
 
     pub fn saved(&self) -> Result<Option<Saved>, Fault> {
         Ok(self.head()?.map(|head| Saved {
-            receipts: head.segments.iter().map(|segment| segment.receipts).sum(),
+            receipts: head.receipts(),
             meta: head.meta,
             position: head.position,
         }))
@@ -99,16 +103,55 @@ impl View {
         Ok(())
     }
 
-    /// Every receipt whose fingerprint and encoded bytes pass `wanted`, oldest first. One that a
+    /// As [`Self::each_receipt`], for the receipts that have any of the terms. It reads only their pages, and the
+    /// few that are in no run yet.
+    pub fn each_receipt_with(
+        &self,
+        terms: &[Term],
+        each: &mut dyn FnMut(EventState) -> Result<(), Fault>,
+    ) -> Result<(), Fault> {
+        let mut visit = |_, page: &[u8]| {
+            for (fingerprint, bytes) in format::page_receipts(page) {
+                let event: EventState = format::decode(bytes)?;
+                if event.terms(fingerprint, &event.operations).any(|term| terms.contains(&term)) {
+                    each(event)?;
+                }
+            }
+            Ok(())
+        };
+        let (indexed, recent_from) = self.pages_with(terms)?;
+        for page in indexed {
+            // A page that is gone has been forgotten.
+            self.get(Kind::Page, page.into(), |bytes| visit(0, bytes))?;
+            self.settle(&Kind::Page.key(&self.shard, page.into()))?;
+        }
+        self.scan_from(Kind::Page, recent_from.into(), &mut visit)
+    }
+
+    /// The pages in runs that may have any of the terms, and the first page that is in no run.
+    fn pages_with(&self, terms: &[Term]) -> Result<(BTreeSet<u32>, u32), Fault> {
+        let index = || Ok::<IndexHead, Fault>(self.head()?.and_then(|head| head.index).unwrap_or_default());
+        loop {
+            let IndexHead { runs, recent_from, .. } = index()?;
+            let found =
+                runs.iter().flat_map(|run| terms.iter().map(|term| run.pages_with(self, Hash::of(*term))));
+            match found.collect::<Result<Vec<_>, _>>() {
+                // The owner has merged or dropped a run meanwhile.
+                Err(_) if index()?.runs != runs => {}
+                found => return Ok((found?.into_iter().flatten().collect(), recent_from)),
+            }
+        }
+    }
+
+    /// Every receipt whose encoded bytes pass `wanted`, oldest first. One that a
     /// trim is carrying forward can come twice.
     pub fn each_receipt(
         &self,
-        wanted: impl Fn(u64, &[u8]) -> bool,
+        wanted: impl Fn(&[u8]) -> bool,
         mut each: impl FnMut(EventState) -> Result<(), Fault>,
     ) -> Result<(), Fault> {
         self.scan(Kind::Page, &mut |_, page| {
-            let mut found =
-                format::page_receipts(page).filter(|(fingerprint, event)| wanted(*fingerprint, event));
+            let mut found = format::page_receipts(page).filter(|(_, event)| wanted(event));
             found.try_for_each(|(_, event)| each(format::decode(event)?))
         })
     }
@@ -170,7 +213,11 @@ impl View {
     }
 
     pub(super) fn scan(&self, kind: Kind, each: &mut Visitor) -> Result<(), Fault> {
-        for found in self.all_of(kind) {
+        self.scan_from(kind, 0, each)
+    }
+
+    pub(super) fn scan_from(&self, kind: Kind, first: u64, each: &mut Visitor) -> Result<(), Fault> {
+        for found in self.range(kind.key(&self.shard, first)..kind.key(&self.shard, u64::MAX)) {
             let (key, value) = found.map_err(fault)?;
             self.settle(&key)?;
             each(number_of(&key)?, &format::unseal(&value)?)?;

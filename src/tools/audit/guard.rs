@@ -4,7 +4,10 @@ use std::path::PathBuf;
 
 use super::Query;
 use crate::{
-    admin::audit::{AuditKind, AuditRow, MAX_ROWS, Trail, moment},
+    admin::{
+        audit::{AuditKind, AuditRow, MAX_ROWS, Trail},
+        selector::moment,
+    },
     guard::{
         Store,
         audit::{Cursor, Reader},
@@ -58,8 +61,10 @@ impl Query {
         mut each: impl FnMut(Trail) -> Result<(), Failure>,
     ) -> Result<Vec<String>, Failure> {
         let time = |text: &Option<String>| text.as_deref().map(|fixed| moment(fixed, 0)).transpose();
-        let (since_ms, until_ms) =
-            (time(&self.filter.since)?.unwrap_or(i64::MIN), time(&self.filter.until)?.unwrap_or(i64::MAX));
+        let (since_ms, until_ms) = (
+            time(&self.filter.period.since)?.unwrap_or(i64::MIN),
+            time(&self.filter.period.until)?.unwrap_or(i64::MAX),
+        );
         if since_ms > until_ms {
             return Err(Problem::new(Code::BadRequest, "`since` is later than `until`").into());
         }

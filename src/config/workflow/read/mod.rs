@@ -25,8 +25,12 @@ use crate::{
     render::{
         definition::{FORMAT, Ordering, WorkflowDefinition},
         lateness::LatenessDefinition,
+        search::SearchFields,
+        template::{CompileContext, Scope, compile_expression},
     },
 };
+
+const MAX_SEARCH_FIELDS: usize = 8;
 
 pub fn read_workflows(
     field: &Field,
@@ -56,6 +60,7 @@ pub fn read_workflows(
             other_types: other_types.unwrap_or_default(),
             pause_after,
             oversight,
+            search: section.optional("search", read_search)?.unwrap_or_default(),
             ..Workflow::compile(&definition, field.env)?
         }));
     }
@@ -102,4 +107,19 @@ fn read_lateness(workflow: &Section) -> Result<Option<LatenessDefinition>, Mista
         (false, Some(field)) => Err(field.mistake("needs `version` or `max_age` to say what is late.")),
         (false, None) => Ok(None),
     }
+}
+
+fn read_search(field: &Field) -> Result<SearchFields, Mistake> {
+    let entries = field.named_entries()?;
+    if entries.len() > MAX_SEARCH_FIELDS {
+        return Err(field.mistake(format!(
+            "can have {MAX_SEARCH_FIELDS} fields at most, since each receipt keeps them."
+        )));
+    }
+    let compile = |Entry { key, value, .. }: &Entry| {
+        let context =
+            CompileContext { label: value.path.clone(), names: Scope::EVENT, steps: &[], env: field.env };
+        Ok(((*key).to_owned(), compile_expression(&value.template()?, &context)?))
+    };
+    entries.iter().map(compile).collect::<Result<_, _>>().map(SearchFields)
 }

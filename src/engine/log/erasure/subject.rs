@@ -1,35 +1,31 @@
 //! Which events and bodies an erasure is about.
 
-use crate::model::{BodyId, EventId, EventState};
+use std::collections::BTreeSet;
 
-/// Whose data `erase` removes.
-#[derive(Clone, Debug)]
-pub enum Subject {
-    /// The hash of a key.
-    Key(u64),
-    Event(EventId),
-}
+use crate::model::{BodyId, EventState, Term};
+
+/// Whose data `erase` removes: Kafka keys and events, since those are all that a body is labelled with.
+#[derive(Clone, Debug, Default)]
+pub struct Subject(BTreeSet<Term>);
 
 impl Subject {
-    pub fn covers(&self, event: &EventState) -> bool {
-        match self {
-            Self::Key(key) => event.key == Some(*key),
-            Self::Event(id) => event.has_id(id),
+    /// Takes those of the terms that name a Kafka key or an event.
+    pub fn of(terms: impl IntoIterator<Item = Term>) -> Self {
+        Self(terms.into_iter().filter(|term| matches!(term, Term::KafkaKey(_) | Term::Event(_))).collect())
+    }
+
+    pub fn add(&mut self, event: &EventState) {
+        if !self.covers(event) {
+            self.0.insert(Term::Event(event.fingerprint()));
         }
     }
 
-    /// Whether it can cover an event with this fingerprint.
-    pub fn may_cover(&self, fingerprint: u64) -> bool {
-        match self {
-            Self::Key(_) => true,
-            Self::Event(id) => id.fingerprint() == fingerprint,
-        }
+    pub fn covers(&self, event: &EventState) -> bool {
+        event.terms(event.fingerprint(), []).any(|term| self.0.contains(&term))
     }
 
     pub fn owns(&self, body: &BodyId) -> bool {
-        match self {
-            Self::Key(key) => body.key == Some(*key),
-            Self::Event(id) => body.event == id.fingerprint(),
-        }
+        self.0.contains(&Term::Event(body.event))
+            || body.key.is_some_and(|key| self.0.contains(&Term::KafkaKey(key)))
     }
 }

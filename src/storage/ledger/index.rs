@@ -1,0 +1,116 @@
+//! Which page of receipts has which term, for a shard's owner.
+//!
+//! The newest pages are indexed in memory. The others are in [runs](Run) on disk, of which only the filters are in
+//! memory, so a new event is seen to be new without a read.
+
+use hashbrown::HashTable;
+
+use super::{
+    View,
+    format::IndexHead,
+    run::{Entry, Hash, Run, RunFilter, SIZES},
+};
+use crate::model::{Fault, Term};
+
+#[derive(Default)]
+pub struct Index {
+    /// Ascending.
+    runs: Vec<(Run, RunFilter)>,
+    /// The first page that is in no run.
+    recent_from: u32,
+    /// The entries of that page and the later ones: those that are looked up, and those that only wait for their run.
+    recent: HashTable<Entry>,
+    unfiltered: Vec<Entry>,
+    /// The pages before this one are forgotten, though a run may still name them.
+    first_page: u32,
+}
+
+impl Index {
+    /// Next, [`Self::add`] the terms of the pages that are in no run.
+    pub fn open(view: &View, head: &IndexHead, first_page: u32) -> Result<Self, Fault> {
+        let runs = head.runs.iter().map(|run| Ok((*run, run.filter(view)?))).collect::<Result<_, Fault>>()?;
+        let recent_from = head.recent_from.max(start_of_run(first_page));
+        Ok(Self { runs, recent_from, first_page, ..Self::default() })
+    }
+
+    pub fn head(&self) -> IndexHead {
+        IndexHead {
+            runs: self.runs.iter().map(|(run, _)| *run).collect(),
+            recent_from: self.recent_from,
+            recent_entries: (self.recent.len() + self.unfiltered.len()) as u64,
+        }
+    }
+
+    pub fn add(&mut self, term: Term, page: u32) {
+        let hash = Hash::of(term);
+        if !hash.is_filtered() {
+            self.unfiltered.push((hash, page));
+        } else if self.recent.find(hash.spread(), |entry| *entry == (hash, page)).is_none() {
+            self.recent.insert_unique(hash.spread(), (hash, page), |(hash, _)| hash.spread());
+        }
+    }
+
+    /// The pages that have the hash of an event's or a version's term, newest first. Runs are read only as far as
+    /// the caller goes. `at_hand` may know a page with the term, which spares a read if its run has no other.
+    pub fn pages_with(
+        &self,
+        view: &View,
+        term: Term,
+        at_hand: impl Fn() -> Option<u32>,
+    ) -> impl Iterator<Item = Result<u32, Fault>> {
+        let hash = Hash::of(term);
+        let recent = self.recent.iter_hash(hash.spread()).filter(|(other, _)| *other == hash);
+        let mut recent: Vec<u32> = recent.map(|(_, page)| *page).collect();
+        recent.sort_unstable();
+        let runs = self.runs.iter().rev().filter(move |(_, filter)| filter.may_have(hash));
+        let older = runs.flat_map(move |(run, filter)| {
+            let only = at_hand().filter(|page| run.pages().contains(page) && !filter.may_repeat(hash));
+            match only.map_or_else(|| run.pages_with(view, hash), |page| Ok(vec![page])) {
+                Ok(pages) => {
+                    pages.into_iter().rev().filter(|page| *page >= self.first_page).map(Ok).collect()
+                }
+                Err(fault) => vec![Err(fault)],
+            }
+        });
+        recent.into_iter().rev().map(Ok).chain(older)
+    }
+
+    /// Whether enough pages before `open_page` are full to make a run.
+    pub fn is_run_due(&self, open_page: u32) -> bool {
+        open_page >= self.recent_from + SIZES[0]
+    }
+
+    /// Adds that run to the batch, and returns it. If it ends a larger stretch, it takes in the runs of that stretch.
+    pub fn write_run(&mut self, view: &View, batch: &mut sled::Batch) -> Result<Run, Fault> {
+        let end = self.recent_from + SIZES[0];
+        let start = end - SIZES.into_iter().rfind(|size| end.is_multiple_of(*size)).unwrap_or(SIZES[0]);
+        let mut entries = Vec::new();
+        for (run, _) in self.runs.extract_if(.., |(run, _)| run.pages().start >= start) {
+            run.add_entries_to(view, &mut entries)?;
+            run.keys(view).for_each(|key| batch.remove(key));
+        }
+        entries.retain(|(_, page)| *page >= self.first_page);
+        entries.extend(self.recent.extract_if(|(_, page)| *page < end));
+        entries.extend(self.unfiltered.extract_if(.., |(_, page)| *page < end));
+        let (run, filter) = Run::write(view, start..end, entries, batch);
+        self.runs.push((run, filter));
+        self.recent_from = end;
+        Ok(run)
+    }
+
+    /// Forgets the pages before this one; or with `None` all of them, and then pages count from 0 again.
+    pub fn forget(&mut self, view: &View, first_page: Option<u32>, batch: &mut sled::Batch) {
+        let is_gone = |run: &Run| first_page.is_none_or(|first| run.pages().end <= first);
+        for (run, _) in self.runs.extract_if(.., |(run, _)| is_gone(run)) {
+            run.keys(view).for_each(|key| batch.remove(key));
+        }
+        let Some(first_page) = first_page else { return *self = Self::default() };
+        self.recent.retain(|(_, page)| *page >= first_page);
+        self.unfiltered.retain(|(_, page)| *page >= first_page);
+        (self.first_page, self.recent_from) = (first_page, self.recent_from.max(start_of_run(first_page)));
+    }
+}
+
+fn start_of_run(page: u32) -> u32 {
+    page - page % SIZES[0]
+}

@@ -1,0 +1,201 @@
+//! One sorted run of the index: for some neighbouring pages of receipts, which page has which term.
+//!
+//! It is written once, as the parts of its filter and then blocks of entries (`docs/reference/formats.md`).
+
+use std::ops::Range;
+
+use minicbor::{Decode, Encode};
+use xorf::{Filter, Xor16};
+
+use super::{
+    View,
+    format::{self, Kind, seal},
+};
+use crate::model::{Fault, Term, to_cbor};
+
+/// How many pages a run can be for. Each run is for one aligned stretch, and replaces the smaller ones in it.
+pub const SIZES: [u32; 3] = [64, 512, 1 << PAGE_BITS];
+const PAGE_BITS: u32 = 13;
+const HASH_BITS: u32 = 36;
+const ENTRIES_PER_BLOCK: usize = 512;
+const FILTER_PART_BYTES: usize = 8 << 10;
+
+/// The part of a term that the index keeps. Others may share it, so a hit is checked against the receipt.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Hash(u64);
+
+impl Hash {
+    pub fn of(term: Term) -> Self {
+        // Odd for the terms that each record is looked up by.
+        let (hash, kind) = match term {
+            Term::Event(hash) => (hash, 1),
+            Term::LastVersion(hash) => (hash, 3),
+            Term::Operation(hash) => (hash, 0),
+            Term::KafkaKey(hash) => (hash, 2),
+            Term::Field(hash) => (hash, 4),
+        };
+        Self((hash << 1 ^ kind) & ((1 << HASH_BITS) - 1))
+    }
+
+    /// Only these are in a run's filter. A person's searches are rare enough to read a block of each run.
+    pub fn is_filtered(self) -> bool {
+        self.0 & 1 == 1
+    }
+
+    /// For a hash table, which takes its tags from the top bits and its slots from the bottom ones.
+    pub fn spread(self) -> u64 {
+        (self.0 >> 1).wrapping_mul(0x9e37_79b9_7f4a_7c15)
+    }
+
+    /// What a filter holds beside the hash if several pages have it.
+    fn repeated(self) -> u64 {
+        self.0 | 1 << HASH_BITS
+    }
+}
+
+/// A hash, and a page that has it.
+pub type Entry = (Hash, u32);
+
+#[derive(Clone, Copy, Debug, PartialEq, Encode, Decode)]
+pub struct Run {
+    #[n(0)]
+    first_page: u32,
+    #[n(1)]
+    size: u32,
+    #[n(2)]
+    filter_parts: u32,
+    #[n(3)]
+    blocks: u32,
+}
+
+/// Which filtered hashes a run has. It is wrong about one in 65,536 of those that the run lacks.
+pub struct RunFilter(Xor16);
+
+impl RunFilter {
+    pub fn may_have(&self, hash: Hash) -> bool {
+        self.0.contains(&hash.0)
+    }
+
+    pub fn may_repeat(&self, hash: Hash) -> bool {
+        self.0.contains(&hash.repeated())
+    }
+
+    /// The entries are sorted and distinct.
+    fn of(entries: &[Entry]) -> Self {
+        let mut keys = Vec::new();
+        for same in entries.chunk_by(|a, b| a.0 == b.0).filter(|same| same[0].0.is_filtered()) {
+            keys.push(same[0].0.0);
+            keys.extend((same.len() > 1).then(|| same[0].0.repeated()));
+        }
+        Self(Xor16::from(keys))
+    }
+
+    fn to_bytes(&self) -> Vec<u8> {
+        let cells = self.0.fingerprints.iter().flat_map(|cell| cell.to_le_bytes());
+        self.0.seed.to_le_bytes().into_iter().chain(cells).collect()
+    }
+
+    fn from_bytes(bytes: &[u8]) -> Option<Self> {
+        let (seed, cells) = bytes.split_first_chunk()?;
+        let fingerprints: Box<[u16]> = cells.as_chunks().0.iter().copied().map(u16::from_le_bytes).collect();
+        let block_length = Some(fingerprints.len() / 3).filter(|length| *length > 0)?;
+        Some(Self(Xor16 { seed: u64::from_le_bytes(*seed), block_length, fingerprints }))
+    }
+}
+
+impl Run {
+    /// Adds a run for `pages` to the batch.
+    pub fn write(
+        view: &View,
+        pages: Range<u32>,
+        mut entries: Vec<Entry>,
+        batch: &mut sled::Batch,
+    ) -> (Self, RunFilter) {
+        entries.sort();
+        entries.dedup();
+        let filter = RunFilter::of(&entries);
+        let bytes = filter.to_bytes();
+        let run = Self {
+            first_page: pages.start,
+            size: pages.len() as u32,
+            filter_parts: bytes.len().div_ceil(FILTER_PART_BYTES) as u32,
+            blocks: entries.len().div_ceil(ENTRIES_PER_BLOCK).max(1) as u32,
+        };
+        let mut rest = &entries[..];
+        let blocks = (0..run.blocks).map(|block| {
+            let own;
+            (own, rest) = rest.split_at(rest.partition_point(|(hash, _)| run.block_of(*hash) <= block));
+            seal(&run.encode(own))
+        });
+        let values = bytes.chunks(FILTER_PART_BYTES).map(seal).chain(blocks);
+        for (key, value) in run.keys(view).zip(values) {
+            batch.insert(key, value);
+        }
+        (run, filter)
+    }
+
+    pub fn pages(&self) -> Range<u32> {
+        self.first_page..self.first_page + self.size
+    }
+
+    /// Of all its values.
+    pub fn keys(&self, view: &View) -> impl Iterator<Item = Vec<u8>> {
+        (0..self.filter_parts + self.blocks).map(|place| Kind::Run.key(&view.shard, self.number(place)))
+    }
+
+    pub fn filter(&self, view: &View) -> Result<RunFilter, Fault> {
+        let parts = (0..self.filter_parts).map(|part| self.value(view, part, |bytes| Ok(bytes.to_vec())));
+        RunFilter::from_bytes(&parts.collect::<Result<Vec<_>, _>>()?.concat()).ok_or_else(missing)
+    }
+
+    /// Ascending.
+    pub fn pages_with(&self, view: &View, hash: Hash) -> Result<Vec<u32>, Fault> {
+        let entries = self.block(view, self.block_of(hash))?;
+        Ok(entries.into_iter().filter(|(other, _)| *other == hash).map(|(_, page)| page).collect())
+    }
+
+    pub fn add_entries_to(&self, view: &View, entries: &mut Vec<Entry>) -> Result<(), Fault> {
+        (0..self.blocks).try_for_each(|block| self.block(view, block).map(|block| entries.extend(block)))
+    }
+
+    fn block_of(&self, hash: Hash) -> u32 {
+        ((hash.0 * u64::from(self.blocks)) >> HASH_BITS) as u32
+    }
+
+    /// Each entry is one number, and is stored as its distance from the one before.
+    fn encode(&self, entries: &[Entry]) -> Vec<u8> {
+        let numbers =
+            entries.iter().map(|(hash, page)| hash.0 << PAGE_BITS | u64::from(page - self.first_page));
+        let distances = numbers.scan(0, |last, number| Some(number - std::mem::replace(last, number)));
+        to_cbor(&distances.collect::<Vec<u64>>())
+    }
+
+    fn block(&self, view: &View, block: u32) -> Result<Vec<Entry>, Fault> {
+        let distances: Vec<u64> =
+            self.value(view, self.filter_parts + block, |bytes| format::decode(bytes))?;
+        let entries = distances.into_iter().scan(0u64, |number, distance| {
+            *number = number.wrapping_add(distance);
+            Some((Hash(*number >> PAGE_BITS), self.first_page + (*number % (1 << PAGE_BITS)) as u32))
+        });
+        Ok(entries.collect())
+    }
+
+    fn value<T>(
+        &self,
+        view: &View,
+        place: u32,
+        read: impl FnOnce(&[u8]) -> Result<T, Fault>,
+    ) -> Result<T, Fault> {
+        let value = view.get(Kind::Run, self.number(place), read)?.ok_or_else(missing)?;
+        view.settle(&Kind::Run.key(&view.shard, self.number(place))).map(|()| value)
+    }
+
+    /// Runs of one size lie together, so that the small ones, which come and go, do not disturb the large.
+    fn number(&self, place: u32) -> u64 {
+        u64::from(self.size.trailing_zeros()) << 56 | u64::from(self.first_page) << 24 | u64::from(place)
+    }
+}
+
+fn missing() -> Fault {
+    format::damaged("a run of the index")
+}
