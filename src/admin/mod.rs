@@ -150,9 +150,17 @@ impl Instance {
         tokio::time::timeout(CHECKPOINT, futures_util::future::join_all(checkpoints)).await.ok();
         let (instance, ids) = (self.clone(), self.own_shards()?);
         let reading = blocking(move || {
-            ids.iter().try_for_each(|id| {
-                guarded(|| read(&mut answer, &instance, id, &instance.storage.ledger.view(id)))
-            })?;
+            let (ledger, number) = (&instance.storage.ledger, instance.storage.ledger.number());
+            for id in ids {
+                let result = guarded(|| read(&mut answer, &instance, &id, &ledger.view(&id)));
+                // Only the journal of a shard that serves is known to be whole. Otherwise the ledger may be evidence.
+                if matches!(result, Err(Fault::Ledger(_)))
+                    && instance.shard(&id).is_some_and(|shard| shard.is_serving())
+                {
+                    ledger.discard(number)?;
+                }
+                result?;
+            }
             Ok(answer)
         });
         reading.await.map_err(Fault::into_problem)

@@ -198,6 +198,10 @@ impl<'a> Serving<'a> {
         let parked_elsewhere = self.parked.update(engine.state().parked_bytes());
         engine.parking_cap = config.limits.parking_cap(self.context.shards.count(), parked_elsewhere);
         engine.window = self.context.window(config);
+        // Another shard has found the database damaged, and commands read only its successor.
+        if engine.store.ledger_number != self.context.storage.ledger.number() {
+            self.shard.reload();
+        }
         let must_end = self.shard.wants_drain() || self.shard.wants_reload() || self.feed.is_closed();
         if must_end && !self.driver.is_draining() {
             self.driver.drain();

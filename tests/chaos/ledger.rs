@@ -7,7 +7,8 @@ use crate::{
     support::*,
 };
 
-const EVENTS: u64 = 1_000;
+/// Enough for a run of the index on disk.
+const EVENTS: u64 = 2_200;
 
 #[test]
 #[ignore = "slow: tests/run full"]

@@ -51,6 +51,40 @@ fn the_local_journal_rebuilds_a_deleted_or_garbage_ledger() {
     assert!(!scene.kafka.topics().contains(&scene.journal_topic()));
 }
 
+/// A start reads no old page, so the loss of one shows only while the shards are at work.
+#[test]
+fn a_page_that_is_missed_later_rebuilds_every_shard_and_repeats_nothing() {
+    const EVENTS: u64 = 6_000;
+    let scene = Scene::on(Stack::shared(), "lost_page", 2, Receiver::start(Mode::Keyless));
+    let mut oncebox = scene.instance(json!({ "targets": { "api": { "timeout": "30s" } } }));
+    scene.produce(events(0..EVENTS, 500));
+    oncebox.drain();
+    for is_missed_by_a_search in [false, true] {
+        let folder = fs::read_dir(oncebox.path("data/ledger")).unwrap().map(|entry| entry.unwrap().path());
+        let db = sled::open(folder.filter(|path| path.join("db").exists()).min().unwrap()).unwrap();
+        for key in db.scan_prefix("r").keys().take(10) {
+            db.remove(key.unwrap()).unwrap();
+        }
+        drop(db);
+        oncebox.start();
+        oncebox.wait_until_ready();
+        let status_of = |number| oncebox.get(&format!("/v1/search?q={}", event_id(number))).unwrap().status;
+        if is_missed_by_a_search {
+            assert!((0..100).any(|number| status_of(number) != 200));
+        } else {
+            scene.produce(events(0..EVENTS, 500));
+            wait_until("every copy", || count(&oncebox.status(), "/duplicates") == EVENTS);
+            assert!(oncebox.log().contains("LEDGER_DAMAGED"));
+        }
+        wait_until("every receipt", || {
+            let listed = oncebox.get("/v1/operations?limit=10000").unwrap().body;
+            listed.matches("succeeded").count() as u64 == EVENTS
+        });
+        oncebox.terminate();
+    }
+    scene.assert_once_in_order(0..EVENTS);
+}
+
 #[test]
 fn an_offset_is_not_committed_before_its_receipt() {
     let scene = Scene::one_partition("commit", Mode::Keyed);

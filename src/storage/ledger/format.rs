@@ -1,6 +1,6 @@
 //! The ledger's keys and values (`docs/reference/formats.md`).
 
-use std::borrow::Cow;
+use std::{borrow::Cow, ops::Range};
 
 use minicbor::{Decode, Encode};
 
@@ -17,6 +17,9 @@ const PACKED: u8 = 2;
 /// A plain head of a shard whose journal has format 2. A release that knows only format 1 must not go on from
 /// such a ledger; it rebuilds it, and stops at the journal.
 const HEAD: u8 = 3;
+/// What values are cut to. A node of sled has up to 17, and one of over 128 KiB gets a file of its own. If that file cannot
+/// be written, sled waits for ever at the next flush, and holds a lock that all its databases share.
+pub const PAGE_BYTES: usize = 6 << 10;
 /// A larger content stays plain, so no value can make its reader allocate more.
 const MAX_PACKED_BYTES: usize = 1 << 20;
 
@@ -28,7 +31,7 @@ pub enum Kind {
     Copies = b'c',
     Definitions = b'd',
     Head = b'h',
-    /// Open events that pin their offsets, a few dozen to a value.
+    /// Open events that pin their offsets, a page to a value.
     Pinned = b'i',
     /// One open event, by its number.
     Open = b'o',
@@ -78,8 +81,10 @@ pub struct Head {
 }
 
 impl Head {
-    pub fn first_page(&self) -> u32 {
-        self.segments.first().map_or(0, |first| first.first_page)
+    /// Those that have not been forgotten.
+    pub fn pages(&self) -> Range<u32> {
+        let ends = self.segments.first().zip(self.segments.last());
+        ends.map_or(0..0, |(first, last)| first.first_page..last.last_page + 1)
     }
 
     pub fn receipts(&self) -> u64 {

@@ -16,6 +16,7 @@ use std::{
     panic::{AssertUnwindSafe, catch_unwind},
     path::{Path, PathBuf},
     sync::Arc,
+    time::Duration,
 };
 
 #[cfg(fuzzing)]
@@ -32,6 +33,8 @@ const CACHE_BYTES: u64 = 8 << 20;
 
 /// Less free space than this is not worth a rebuild.
 const ROOM_BYTES: usize = 4 << 20;
+
+const LOOK_AGAIN: Duration = Duration::from_millis(50);
 
 /// Folders so named, beside the databases, last only as long as the command that made them.
 pub const SCRATCH_PREFIX: &str = "scratch";
@@ -54,12 +57,13 @@ impl Ledger {
             std::fs::remove_file(&dir)?;
         }
         std::fs::create_dir_all(&dir)?;
-        let names = std::fs::read_dir(&dir)?.flatten().map(|entry| entry.file_name());
-        // A later one is a copy that was not finished.
-        let number = names.filter_map(|name| name.to_str()?.parse::<u64>().ok()).min().unwrap_or(0);
+        // A folder with no `db` was being thrown away, and a later one is a copy that was not finished.
+        let folders = std::fs::read_dir(&dir)?.flatten().filter(|entry| entry.path().join("db").exists());
+        let number =
+            folders.filter_map(|entry| entry.file_name().to_str()?.parse::<u64>().ok()).min().unwrap_or(0);
         let is_left_over = |entry: &std::fs::DirEntry| {
             let name = entry.file_name().to_string_lossy().into_owned();
-            name.starts_with(SCRATCH_PREFIX) || name.parse().is_ok_and(|other: u64| other > number)
+            name.starts_with(SCRATCH_PREFIX) || name.parse().is_ok_and(|other: u64| other != number)
         };
         for left_by_a_kill in std::fs::read_dir(&dir)?.flatten().filter(is_left_over) {
             std::fs::remove_dir_all(left_by_a_kill.path())?;
@@ -101,11 +105,22 @@ impl Ledger {
     pub fn discard(&self, number: u64) -> Result<(), Fault> {
         let (mut folder, mut current) = (self.folder.lock(), self.current.lock());
         if current.0 == number {
-            let (next, db) = start_over(&self.dir, *folder + 1)?;
-            *folder = next;
-            let damaged = std::mem::replace(&mut *current, (number + 1, share(db)));
-            // Dropping it syncs, and panics if that fails.
-            std::thread::spawn(move || drop(damaged));
+            let [old, new] = [*folder, *folder + 1].map(|number| self.dir.join(number.to_string()));
+            // Its folders stay while shards use it, or sled could fail to write a large node. See `PAGE_BYTES`.
+            let files = std::fs::read_dir(&old).into_iter().flatten().flatten().map(|entry| entry.path());
+            files.filter(|path| path.is_file()).try_for_each(std::fs::remove_file)?;
+            std::fs::remove_dir_all(&new).ok();
+            let db = open_sled(&new)?;
+            *folder += 1;
+            let (_, damaged) = std::mem::replace(&mut *current, (number + 1, share(db)));
+            std::thread::spawn(move || {
+                while Arc::strong_count(&damaged) > 1 {
+                    std::thread::sleep(LOOK_AGAIN);
+                }
+                // Dropping it syncs, and panics if that fails.
+                catch_unwind(AssertUnwindSafe(|| drop(damaged))).ok();
+                std::fs::remove_dir_all(old).ok();
+            });
         }
         Ok(())
     }

@@ -9,7 +9,7 @@ use xorf::{Filter, Xor16};
 
 use super::{
     View,
-    format::{self, Kind, seal},
+    format::{self, Kind, PAGE_BYTES, seal},
 };
 use crate::model::{Fault, Term, to_cbor};
 
@@ -18,7 +18,6 @@ pub const SIZES: [u32; 3] = [64, 512, 1 << PAGE_BITS];
 const PAGE_BITS: u32 = 13;
 const HASH_BITS: u32 = 36;
 const ENTRIES_PER_BLOCK: usize = 512;
-const FILTER_PART_BYTES: usize = 8 << 10;
 
 /// The part of a term that the index keeps. Others may share it, so a hit is checked against the receipt.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -26,15 +25,14 @@ pub struct Hash(u64);
 
 impl Hash {
     pub fn of(term: Term) -> Self {
-        // Odd for the terms that each record is looked up by.
+        // Each record is looked up by the odd kinds, so no other may pass for one of those.
         let (hash, kind) = match term {
             Term::Event(hash) => (hash, 1),
             Term::LastVersion(hash) => (hash, 3),
             Term::Operation(hash) => (hash, 0),
-            Term::KafkaKey(hash) => (hash, 2),
-            Term::Field(hash) => (hash, 4),
+            Term::KafkaKey(hash) | Term::Field(hash) => (hash, 2),
         };
-        Self((hash << 1 ^ kind) & ((1 << HASH_BITS) - 1))
+        Self((hash << 2 | kind) & ((1 << HASH_BITS) - 1))
     }
 
     /// Only these are in a run's filter. A person's searches are rare enough to read a block of each run.
@@ -44,7 +42,7 @@ impl Hash {
 
     /// For a hash table, which takes its tags from the top bits and its slots from the bottom ones.
     pub fn spread(self) -> u64 {
-        (self.0 >> 1).wrapping_mul(0x9e37_79b9_7f4a_7c15)
+        (self.0 >> 2).wrapping_mul(0x9e37_79b9_7f4a_7c15)
     }
 
     /// What a filter holds beside the hash if several pages have it.
@@ -118,7 +116,7 @@ impl Run {
         let run = Self {
             first_page: pages.start,
             size: pages.len() as u32,
-            filter_parts: bytes.len().div_ceil(FILTER_PART_BYTES) as u32,
+            filter_parts: bytes.len().div_ceil(PAGE_BYTES) as u32,
             blocks: entries.len().div_ceil(ENTRIES_PER_BLOCK).max(1) as u32,
         };
         let mut rest = &entries[..];
@@ -127,7 +125,7 @@ impl Run {
             (own, rest) = rest.split_at(rest.partition_point(|(hash, _)| run.block_of(*hash) <= block));
             seal(&run.encode(own))
         });
-        let values = bytes.chunks(FILTER_PART_BYTES).map(seal).chain(blocks);
+        let values = bytes.chunks(PAGE_BYTES).map(seal).chain(blocks);
         for (key, value) in run.keys(view).zip(values) {
             batch.insert(key, value);
         }

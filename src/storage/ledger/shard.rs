@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 
 use super::{
     View, fault,
-    format::{self, Head, Kind, Segment, seal, seal_packed},
+    format::{self, Head, Kind, PAGE_BYTES, Segment, seal, seal_packed},
     index::Index,
     run::Hash,
 };
@@ -19,7 +19,6 @@ use crate::{
     model::{Classification, Cursor, EventState, Fault, SUPERSEDING, Term, to_cbor},
 };
 
-const PAGE_BYTES: usize = 6 << 10;
 /// Pages per step of a trim, which shares the shard's time with live traffic.
 const TRIM_PAGES: u32 = 32;
 const PAGES_AT_HAND: usize = 8;
@@ -80,7 +79,8 @@ impl ShardLedger {
     fn open_index(&mut self, mut head: Head) -> Result<(), Fault> {
         let (view, mut receipts) = (self.view.clone(), 0);
         let saved = head.index.clone().unwrap_or_default();
-        (self.index, self.segments) = (Index::open(&view, &saved, head.first_page())?, head.segments.clone());
+        (self.index, self.segments) =
+            (Index::open(&view, &saved, head.pages().start)?, head.segments.clone());
         view.scan_from(Kind::Page, saved.recent_from.into(), &mut |page, bytes| {
             for (fingerprint, receipt) in format::page_receipts(bytes) {
                 let event: EventState = format::decode(receipt)?;
@@ -344,14 +344,14 @@ impl ShardLedger {
     }
 
     fn replace_pinned(&mut self, events: &[Vec<u8>], batch: &mut sled::Batch) {
-        let pages = events.chunks(64);
-        let count = pages.len() as u64;
-        for (number, events) in (0..).zip(pages) {
-            let mut page = Vec::new();
-            for event in events {
-                format::add_to_page(&mut page, 0, event);
+        let (mut page, mut count) = (Vec::new(), 0);
+        for (place, event) in events.iter().enumerate() {
+            format::add_to_page(&mut page, 0, event);
+            if events.get(place + 1).is_none_or(|next| page.len() + next.len() > PAGE_BYTES) {
+                batch.insert(Kind::Pinned.key(&self.view.shard, count), seal(&page));
+                page.clear();
+                count += 1;
             }
-            batch.insert(Kind::Pinned.key(&self.view.shard, number), seal(&page));
         }
         for number in count..self.pinned_pages {
             batch.remove(Kind::Pinned.key(&self.view.shard, number));

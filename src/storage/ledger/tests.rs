@@ -227,3 +227,18 @@ fn a_busy_keys_last_version_is_found_and_carried_and_no_other() {
         );
     }
 }
+
+#[test]
+fn a_shard_may_go_on_writing_to_a_database_that_another_has_discarded() {
+    let (dir, ledger) = fresh();
+    let mut paged = ShardLedger::open(ledger.view(&shard())).unwrap();
+    ledger.discard(ledger.number()).unwrap();
+    save(&mut paged, &mut State::default(), [Entry::Workflow("too large for a node".repeat(10_000))]);
+    assert_eq!(ledger.shards().unwrap(), []);
+    drop(paged);
+    let began = std::time::Instant::now();
+    while dir.path().join("0").exists() {
+        assert!(began.elapsed() < Duration::from_secs(60), "its folder is never removed");
+        std::thread::sleep(LOOK_AGAIN);
+    }
+}

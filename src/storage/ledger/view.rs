@@ -121,8 +121,10 @@ impl View {
         };
         let (indexed, recent_from) = self.pages_with(terms)?;
         for page in indexed {
-            // A page that is gone has been forgotten.
-            self.get(Kind::Page, page.into(), |bytes| visit(0, bytes))?;
+            let is_gone = self.get(Kind::Page, page.into(), |bytes| visit(0, bytes))?.is_none();
+            if is_gone && self.head()?.is_some_and(|head| head.pages().contains(&page)) {
+                return Err(format::damaged("a page of receipts"));
+            }
             self.settle(&Kind::Page.key(&self.shard, page.into()))?;
         }
         self.scan_from(Kind::Page, recent_from.into(), &mut visit)

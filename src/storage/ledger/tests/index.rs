@@ -1,7 +1,10 @@
 use super::*;
 use crate::{
     model::{OperationState, Term, field_hash, to_cbor},
-    storage::ledger::{format::Kind, run::SIZES},
+    storage::ledger::{
+        format::Kind,
+        run::{Hash, SIZES},
+    },
 };
 
 const INDEXED_FIXTURE: &str = include_str!("../../../../tests/fixtures/formats/ledger-3.txt");
@@ -169,4 +172,10 @@ fn the_bytes_of_a_stored_index_find_every_receipt() {
     let view = ledger.view(&shard());
     assert_eq!(runs(&view).len(), 1);
     assert_finds(&ShardLedger::open(view.clone()).unwrap(), &view, 0..200, 0..140);
+}
+
+#[test]
+fn no_version_has_the_hash_of_an_event() {
+    let hashes = |kind: fn(u64) -> Term| (0..64).map(move |fingerprint| Hash::of(kind(fingerprint)));
+    assert!(hashes(Term::Event).all(|event| hashes(Term::LastVersion).all(|version| event != version)));
 }
