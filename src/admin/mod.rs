@@ -150,20 +150,23 @@ impl Instance {
         tokio::time::timeout(CHECKPOINT, futures_util::future::join_all(checkpoints)).await.ok();
         let (instance, ids) = (self.clone(), self.own_shards()?);
         let reading = blocking(move || {
-            let (ledger, number) = (&instance.storage.ledger, instance.storage.ledger.number());
             for id in ids {
-                let result = guarded(|| read(&mut answer, &instance, &id, &ledger.view(&id)));
-                // Only the journal of a shard that serves is known to be whole. Otherwise the ledger may be evidence.
-                if matches!(result, Err(Fault::Ledger(_)))
-                    && instance.shard(&id).is_some_and(|shard| shard.is_serving())
-                {
-                    ledger.discard(number)?;
-                }
-                result?;
+                instance.read_ledger(&id, |view| read(&mut answer, &instance, &id, view))?;
             }
             Ok(answer)
         });
         reading.await.map_err(Fault::into_problem)
+    }
+
+    /// Damage that it meets starts a rebuild. Blocks.
+    fn read_ledger<T>(&self, id: &ShardId, read: impl FnOnce(&View) -> Result<T, Fault>) -> Result<T, Fault> {
+        let (ledger, number) = (&self.storage.ledger, self.storage.ledger.number());
+        let result = guarded(|| read(&ledger.view(id)));
+        // Only the journal of a shard that serves is known to be whole. Otherwise the ledger may be evidence.
+        if matches!(result, Err(Fault::Ledger(_))) && self.shard(id).is_some_and(|shard| shard.is_serving()) {
+            ledger.discard(number)?;
+        }
+        result
     }
 }
 

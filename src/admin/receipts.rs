@@ -10,7 +10,7 @@ use crate::{
     config::{Role, Workflow},
     engine::{commands::SaveNow, intake::classify},
     model::{EventState, Fault, Problem, ShardId, ShardMeta, Version},
-    runtime::{Instance, Mode, Phase, Storage, blocking, storage::guarded},
+    runtime::{Instance, Mode, Phase, Storage, blocking},
     storage::ledger::View,
 };
 
@@ -68,7 +68,7 @@ pub struct KnownEvent {
 #[derive(Clone, Copy, Serialize, Deserialize)]
 enum Place {
     Open(u64),
-    Page(u64),
+    Page(u32),
 }
 
 impl AdminRequest for Receipts {
@@ -94,9 +94,8 @@ impl AdminRequest for Receipts {
         if owner != instance.storage.address || !instance.has_saved(&id, self.after.is_none()).await {
             return Ok(ReceiptsAnswer::default());
         }
-        let page = blocking(move || {
-            guarded(|| self.read(&instance.storage, &instance.storage.ledger.view(&id), place))
-        });
+        let page =
+            blocking(move || instance.read_ledger(&id, |view| self.read(&instance.storage, view, place)));
         Ok(ReceiptsAnswer { page: page.await.map_err(Fault::into_problem)?, unreachable: Vec::new() })
     }
 }

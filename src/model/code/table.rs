@@ -105,7 +105,8 @@ codes! {
         JournalRewritten = "JOURNAL_REWRITTEN",
         /// Another instance has taken the shard, and continues its work.
         Fenced = "FENCED",
-        /// The ledger cannot be trusted. Oncebox rebuilds it from the journal.
+        /// The ledger cannot be trusted. Oncebox rebuilds it from the journal. If a command gives this while no
+        /// instance runs and the journal is whole, delete `<data_dir>/ledger`, and run the command again.
         LedgerDamaged = "LEDGER_DAMAGED",
     }
 

@@ -99,9 +99,6 @@ pub struct IndexHead {
     /// The first page that is in no run.
     #[n(1)]
     pub recent_from: u32,
-    /// How many entries that page and the later ones give.
-    #[n(2)]
-    pub recent_entries: u64,
 }
 
 /// The pages of one journal segment.
@@ -115,6 +112,21 @@ pub struct Segment {
     pub last_page: u32,
     #[n(3)]
     pub receipts: u64,
+    /// The length of its last page. Release 0.1.0 kept none.
+    #[n(4)]
+    pub last_page_bytes: Option<u32>,
+}
+
+/// After damage, sled can give a page as it was before its last receipts were added.
+pub fn check_whole(segments: &[Segment], number: u32, page: &[u8]) -> Result<(), Fault> {
+    let least_bytes = segments.iter().find(|segment| number <= segment.last_page).map_or(0, |segment| {
+        if number < segment.last_page { PAGE_BYTES } else { segment.last_page_bytes.unwrap_or(0) as usize }
+    });
+    if page.len() >= least_bytes { Ok(()) } else { Err(lost_page()) }
+}
+
+pub fn lost_page() -> Fault {
+    damaged("a page of receipts")
 }
 
 /// Every value is a version, a checksum and its content.

@@ -34,11 +34,7 @@ impl Index {
     }
 
     pub fn head(&self) -> IndexHead {
-        IndexHead {
-            runs: self.runs.iter().map(|(run, _)| *run).collect(),
-            recent_from: self.recent_from,
-            recent_entries: (self.recent.len() + self.unfiltered.len()) as u64,
-        }
+        IndexHead { runs: self.runs.iter().map(|(run, _)| *run).collect(), recent_from: self.recent_from }
     }
 
     pub fn add(&mut self, term: Term, page: u32) {
@@ -84,7 +80,9 @@ impl Index {
     pub fn write_run(&mut self, view: &View, batch: &mut sled::Batch) -> Result<Run, Fault> {
         let end = self.recent_from + SIZES[0];
         let start = end - SIZES.into_iter().rfind(|size| end.is_multiple_of(*size)).unwrap_or(SIZES[0]);
-        let mut entries = Vec::new();
+        let merged = self.runs.iter().map(|(run, _)| run).filter(|run| run.pages().start >= start);
+        let recent = self.recent.len() + self.unfiltered.len();
+        let mut entries = Vec::with_capacity(merged.map(Run::most_entries).sum::<usize>() + recent);
         for (run, _) in self.runs.extract_if(.., |(run, _)| run.pages().start >= start) {
             run.add_entries_to(view, &mut entries)?;
             run.keys(view).for_each(|key| batch.remove(key));

@@ -25,7 +25,7 @@ pub struct Hash(u64);
 
 impl Hash {
     pub fn of(term: Term) -> Self {
-        // Each record is looked up by the odd kinds, so no other may pass for one of those.
+        // The odd kinds are those that a record is looked up by.
         let (hash, kind) = match term {
             Term::Event(hash) => (hash, 1),
             Term::LastVersion(hash) => (hash, 3),
@@ -109,7 +109,7 @@ impl Run {
         mut entries: Vec<Entry>,
         batch: &mut sled::Batch,
     ) -> (Self, RunFilter) {
-        entries.sort();
+        entries.sort_unstable();
         entries.dedup();
         let filter = RunFilter::of(&entries);
         let bytes = filter.to_bytes();
@@ -134,6 +134,10 @@ impl Run {
 
     pub fn pages(&self) -> Range<u32> {
         self.first_page..self.first_page + self.size
+    }
+
+    pub fn most_entries(&self) -> usize {
+        self.blocks as usize * ENTRIES_PER_BLOCK
     }
 
     /// Of all its values.

@@ -12,7 +12,6 @@ use super::{
     View, fault,
     format::{self, Head, Kind, PAGE_BYTES, Segment, seal, seal_packed},
     index::Index,
-    run::Hash,
 };
 use crate::{
     engine::{Checkpoint, Receipt, Replay, State},
@@ -81,21 +80,22 @@ impl ShardLedger {
         let saved = head.index.clone().unwrap_or_default();
         (self.index, self.segments) =
             (Index::open(&view, &saved, head.pages().start)?, head.segments.clone());
-        view.scan_from(Kind::Page, saved.recent_from.into(), &mut |page, bytes| {
+        view.each_page_from(saved.recent_from, &mut |page, bytes| {
             for (fingerprint, receipt) in format::page_receipts(bytes) {
                 let event: EventState = format::decode(receipt)?;
-                event
-                    .terms(fingerprint, &event.operations)
-                    .for_each(|term| self.index.add(term, page as u32));
+                event.terms(fingerprint, &event.operations).for_each(|term| self.index.add(term, page));
                 receipts += 1;
             }
             bytes.clone_into(&mut self.tail);
-            if head.index.is_none() { self.write_runs(page as u32, None) } else { Ok(()) }
+            if head.index.is_none() {
+                self.write_runs(page, None)?;
+            }
+            Ok(true)
         })?;
         match head.index {
-            Some(saved) if saved == self.index.head() => Ok(()),
+            Some(_) => Ok(()),
             None if receipts == head.receipts() => self.apply(sled::Batch::default(), Some(&mut head)),
-            _ => Err(format::damaged("the number of receipts")),
+            None => Err(format::damaged("the number of receipts")),
         }
     }
 
@@ -259,16 +259,7 @@ impl ShardLedger {
         let has_it = move |page: &[u8]| format::page_receipts(page).any(|(other, _)| other == fingerprint);
         let at_hand =
             move || self.at_hand.lock().iter().find(|(_, page)| has_it(page)).map(|(number, _)| *number);
-        let confirm = move |number: u32| {
-            self.read_page(number, |page| {
-                let is_alike = |(other, _)| Hash::of(kind(other)) == Hash::of(kind(fingerprint));
-                // sled has lost a write if the page lacks what the index has of it.
-                match format::page_receipts(page).any(is_alike) {
-                    true => Ok(has_it(page).then_some(number)),
-                    false => Err(format::damaged("a page of receipts")),
-                }
-            })
-        };
+        let confirm = move |number: u32| self.read_page(number, |page| Ok(has_it(page).then_some(number)));
         let hits = self.index.pages_with(&self.view, kind(fingerprint), at_hand);
         hits.filter_map(move |hit| hit.and_then(confirm).transpose())
     }
@@ -289,7 +280,8 @@ impl ShardLedger {
             return read(bytes);
         }
         let bytes = self.view.get(Kind::Page, page.into(), |bytes| Ok(bytes.to_vec()))?;
-        let bytes = bytes.ok_or_else(|| format::damaged("a page of receipts"))?;
+        let bytes = bytes.ok_or_else(format::lost_page)?;
+        format::check_whole(&self.segments, page, &bytes)?;
         self.view.settle(&Kind::Page.key(&self.view.shard, page.into()))?;
         at_hand.truncate(PAGES_AT_HAND - 1);
         at_hand.push_front((page, bytes));
@@ -315,6 +307,7 @@ impl ShardLedger {
                         first_page: next_page,
                         last_page: next_page,
                         receipts: 0,
+                        last_page_bytes: None,
                     });
                     self.tail.clear();
                 }
@@ -323,6 +316,7 @@ impl ShardLedger {
             last.receipts += 1;
             let page = last.last_page;
             format::add_to_page(&mut self.tail, receipt.fingerprint, &receipt.bytes);
+            last.last_page_bytes = Some(self.tail.len() as u32);
             receipt.terms.iter().for_each(|term| self.index.add(*term, page));
             let page_goes_on = receipts.get(index + 1).is_some_and(|next| next.segment == receipt.segment);
             if !page_goes_on || self.tail.len() >= PAGE_BYTES {

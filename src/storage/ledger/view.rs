@@ -117,17 +117,16 @@ impl View {
                     each(event)?;
                 }
             }
-            Ok(())
+            Ok(true)
         };
         let (indexed, recent_from) = self.pages_with(terms)?;
         for page in indexed {
-            let is_gone = self.get(Kind::Page, page.into(), |bytes| visit(0, bytes))?.is_none();
-            if is_gone && self.head()?.is_some_and(|head| head.pages().contains(&page)) {
-                return Err(format::damaged("a page of receipts"));
-            }
-            self.settle(&Kind::Page.key(&self.shard, page.into()))?;
+            // If it has been forgotten, another comes first.
+            self.each_page_from(page, &mut |number, bytes| {
+                Ok(number == page && visit(number, bytes).map(|_| false)?)
+            })?;
         }
-        self.scan_from(Kind::Page, recent_from.into(), &mut visit)
+        self.each_page_from(recent_from, &mut visit)
     }
 
     /// The pages in runs that may have any of the terms, and the first page that is in no run.
@@ -152,30 +151,57 @@ impl View {
         wanted: impl Fn(&[u8]) -> bool,
         mut each: impl FnMut(EventState) -> Result<(), Fault>,
     ) -> Result<(), Fault> {
-        self.scan(Kind::Page, &mut |_, page| {
+        self.each_page_from(0, &mut |_, page| {
             let mut found = format::page_receipts(page).filter(|(_, event)| wanted(event));
-            found.try_for_each(|(_, event)| each(format::decode(event)?))
+            found.try_for_each(|(_, event)| each(format::decode(event)?)).map(|()| true)
         })
     }
 
     /// Adds whole pages, from this one on, until there are `enough`. Returns the page to go on from.
     pub fn receipts_from(
         &self,
-        first: u64,
+        first: u32,
         enough: usize,
         into: &mut Vec<EventState>,
-    ) -> Result<Option<u64>, Fault> {
-        for found in self.range(Kind::Page.key(&self.shard, first)..Kind::Page.key(&self.shard, u64::MAX)) {
-            let (key, page) = found.map_err(fault)?;
-            if into.len() >= enough {
-                return number_of(&key).map(Some);
-            }
-            self.settle(&key)?;
-            for (_, event) in format::page_receipts(&format::unseal(&page)?) {
+    ) -> Result<Option<u32>, Fault> {
+        let mut next = None;
+        self.each_page_from(first, &mut |number, page| {
+            next = (into.len() >= enough).then_some(number);
+            for (_, event) in format::page_receipts(page).filter(|_| next.is_none()) {
                 into.push(format::decode(event)?);
             }
+            Ok(next.is_none())
+        })?;
+        Ok(next)
+    }
+
+    /// Visits the pages of receipts from this one on, until `each` returns false. A start reads no old page, so
+    /// this is where the loss of one is noticed.
+    pub(super) fn each_page_from(
+        &self,
+        first: u32,
+        each: &mut dyn FnMut(u32, &[u8]) -> Result<bool, Fault>,
+    ) -> Result<(), Fault> {
+        let Some(head) = self.head()? else { return Ok(()) };
+        let check_forgotten = |page: u32| match self.head()? {
+            Some(head) if head.pages().contains(&page) => Err(format::lost_page()),
+            _ => Ok(()),
+        };
+        let mut next = first.max(head.pages().start);
+        for found in
+            self.range(Kind::Page.key(&self.shard, next.into())..Kind::Page.key(&self.shard, u64::MAX))
+        {
+            let (key, value) = found.map_err(fault)?;
+            let (number, page) = (number_of(&key)? as u32, format::unseal(&value)?);
+            (next..number).next_back().map_or(Ok(()), check_forgotten)?;
+            format::check_whole(&head.segments, number, &page)?;
+            self.settle(&key)?;
+            if !each(number, &page)? {
+                return Ok(());
+            }
+            next = number + 1;
         }
-        Ok(None)
+        (next..head.pages().end).next_back().map_or(Ok(()), check_forgotten)
     }
 
     /// An encoded event's number, which is its first field.
@@ -215,11 +241,7 @@ impl View {
     }
 
     pub(super) fn scan(&self, kind: Kind, each: &mut Visitor) -> Result<(), Fault> {
-        self.scan_from(kind, 0, each)
-    }
-
-    pub(super) fn scan_from(&self, kind: Kind, first: u64, each: &mut Visitor) -> Result<(), Fault> {
-        for found in self.range(kind.key(&self.shard, first)..kind.key(&self.shard, u64::MAX)) {
+        for found in self.all_of(kind) {
             let (key, value) = found.map_err(fault)?;
             self.settle(&key)?;
             each(number_of(&key)?, &format::unseal(&value)?)?;

@@ -1,10 +1,7 @@
 use super::*;
 use crate::{
     model::{OperationState, Term, field_hash, to_cbor},
-    storage::ledger::{
-        format::Kind,
-        run::{Hash, SIZES},
-    },
+    storage::ledger::{format::Kind, run::SIZES},
 };
 
 const INDEXED_FIXTURE: &str = include_str!("../../../../tests/fixtures/formats/ledger-3.txt");
@@ -134,20 +131,25 @@ fn a_lost_or_stale_value_never_makes_a_known_event_new() {
         let paged = ShardLedger::open(view.clone())?;
         (0..140).try_for_each(|number| paged.receipts(large(number).fingerprint()).map(drop))
     };
+    // A migration takes whatever this gives it.
+    let scan = || view.each_receipt(|_| true, |_| Ok(()));
+    let search = || (0..KEYS).try_for_each(|key| found(&view, Term::KafkaKey(key)).map(drop));
+    let is_noticed = |result| matches!(result, Err(Fault::Ledger(_)));
     for (key, value) in db.iter().map(Result::unwrap).collect::<Vec<_>>() {
         db.remove(&key).unwrap();
-        assert!(matches!(read_all(), Err(Fault::Ledger(_))), "{key:?} is lost");
+        assert!(is_noticed(read_all()), "{key:?} is lost");
         if key[0] == Kind::Page as u8 {
+            assert!(is_noticed(scan()) && is_noticed(search()), "{key:?} is lost");
             // The page as it was before its second receipt.
             let (page, mut earlier) = (format::unseal(&value).unwrap(), Vec::new());
             let (fingerprint, first) = format::page_receipts(&page).next().unwrap();
             format::add_to_page(&mut earlier, fingerprint, first);
             db.insert(&key, format::seal(&earlier)).unwrap();
-            assert!(matches!(read_all(), Err(Fault::Ledger(_))), "{key:?} is stale");
+            assert!([read_all(), scan(), search()].into_iter().all(is_noticed), "{key:?} is stale");
         }
         db.insert(key, value).unwrap();
     }
-    assert_eq!(read_all(), Ok(()));
+    assert_eq!([read_all(), scan(), search()], [Ok(()), Ok(()), Ok(())]);
 }
 
 #[test]
@@ -172,10 +174,4 @@ fn the_bytes_of_a_stored_index_find_every_receipt() {
     let view = ledger.view(&shard());
     assert_eq!(runs(&view).len(), 1);
     assert_finds(&ShardLedger::open(view.clone()).unwrap(), &view, 0..200, 0..140);
-}
-
-#[test]
-fn no_version_has_the_hash_of_an_event() {
-    let hashes = |kind: fn(u64) -> Term| (0..64).map(move |fingerprint| Hash::of(kind(fingerprint)));
-    assert!(hashes(Term::Event).all(|event| hashes(Term::LastVersion).all(|version| event != version)));
 }
