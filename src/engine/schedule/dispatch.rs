@@ -40,7 +40,7 @@ impl<S: Store> Engine<S> {
             queue.hasten(tenant);
         }
         if let Some(reply) = reply.as_ref().filter(|_| !call.is_lookup()) {
-            queue.note_reply(reply.verdict == Verdict::Done);
+            queue.note_reply(call.tenant, reply.verdict == Verdict::Done);
         }
     }
 

@@ -59,6 +59,14 @@ impl ReadyQueue {
         self.newcomer.is_some_and(|priority| !self.queues[priority as usize].is_empty())
     }
 
+    /// Makes the newest operation that has not failed a newcomer. Says whether there is one.
+    pub fn renew_newcomer(&mut self) -> bool {
+        if !self.has_newcomer() {
+            self.newcomer = Some(Priority::Fresh);
+        }
+        self.has_newcomer()
+    }
+
     /// Up to `most` of each priority, newest first.
     pub fn newest(&self, most: usize) -> impl Iterator<Item = Slot> {
         self.queues.iter().flat_map(move |queue| queue.iter().rev().take(most).copied())

@@ -61,7 +61,15 @@ impl TargetQueue {
         self.successes_to_calm > 0
     }
 
-    pub fn note_reply(&mut self, is_success: bool) {
+    pub fn note_reply(&mut self, value: Option<u64>, is_success: bool) {
+        // Healthy keys come together too, so the operations before a success deserve the same trial.
+        if is_success
+            && self.has_failures()
+            && let Some(Tenant { queue, deferred_until_ms: None }) = self.tenants.get_mut(&value)
+            && queue.renew_newcomer()
+        {
+            self.newest = value;
+        }
         self.successes_to_calm =
             if is_success { self.successes_to_calm.saturating_sub(1) } else { SUCCESSES_TO_CALM };
     }

@@ -112,6 +112,12 @@ fn no_key_waits_long_for_another() {
     survey(DEFAULT_SEEDS);
 }
 
+/// The first success ends the pause, and bad keys begin another before the last healthy key has had its turn.
+#[test]
+fn a_healthy_key_that_is_not_the_newest_is_not_lost_among_bad_ones() {
+    assert_eq!(isolation(574), Ok(()));
+}
+
 #[test]
 #[ignore = "a minute even in a release build"]
 fn soak() {
