@@ -18,6 +18,8 @@ const SETTLING_READS: usize = 7;
 
 /// Is given each value of a scan, with its number.
 type Visitor<'a> = dyn FnMut(u64, &[u8]) -> Result<(), Fault> + 'a;
+/// The same for pages of receipts. It says whether to go on.
+type PageVisitor<'a> = dyn FnMut(u32, &[u8]) -> Result<bool, Fault> + 'a;
 
 #[derive(Clone)]
 pub struct View {
@@ -177,11 +179,7 @@ impl View {
 
     /// Visits the pages of receipts from this one on, until `each` returns false. A start reads no old page, so
     /// this is where the loss of one is noticed.
-    pub(super) fn each_page_from(
-        &self,
-        first: u32,
-        each: &mut dyn FnMut(u32, &[u8]) -> Result<bool, Fault>,
-    ) -> Result<(), Fault> {
+    pub(super) fn each_page_from(&self, first: u32, each: &mut PageVisitor) -> Result<(), Fault> {
         let Some(head) = self.head()? else { return Ok(()) };
         let check_forgotten = |page: u32| match self.head()? {
             Some(head) if head.pages().contains(&page) => Err(format::lost_page()),
