@@ -132,7 +132,7 @@ pub fn moment(text: &str, now_ms: i64) -> Result<i64, Problem> {
 }
 
 /// A time ago must not move from page to page.
-fn fixed_time(text: &str) -> Result<String, String> {
+pub fn fixed_time(text: &str) -> Result<String, String> {
     let time_ms = moment(text, Timestamp::now().as_millisecond()).map_err(|problem| problem.message)?;
     Timestamp::from_millisecond(time_ms).map(|time| time.to_string()).map_err(|error| error.to_string())
 }

@@ -10,7 +10,7 @@ use super::Names;
 use crate::{
     admin::{
         Caller, bad_request,
-        selector::{Period, Selector},
+        selector::{Period, Selector, fixed_time},
     },
     config,
     config::Config,
@@ -52,9 +52,13 @@ pub struct Filter {
     /// Only those with this event ID, operation key or Kafka key, or search field as NAME=VALUE
     #[arg(long, value_name = "TEXT")]
     pub key: Option<String>,
-    #[command(flatten)]
-    #[serde(flatten)]
-    pub period: Period,
+    // Not a flattened `Period`: a filter is itself flattened, and neither serde nor clap can then check its fields.
+    /// From this time on: 2026-01-02T03:04:05Z, 2026-01-02, or 2h for two hours ago
+    #[arg(long, value_name = "TIME", value_parser = fixed_time)]
+    pub since: Option<String>,
+    /// Before this time
+    #[arg(long, value_name = "TIME", value_parser = fixed_time)]
+    pub until: Option<String>,
 }
 
 /// A filter that has been checked, for one caller at one time.
@@ -82,11 +86,12 @@ impl Filter {
             age.map(|age| now_ms - age)
                 .ok_or_else(|| bad_request("older_than is a duration with its unit, such as 30m, 24h or 7d"))
         };
+        let period = Period { since: self.since.clone(), until: self.until.clone() };
         Ok(Selection {
             filter: self.clone(),
             state: self.state.as_ref().map(state).transpose()?,
             latest_ms: self.older_than.as_deref().map(latest_ms).transpose()?,
-            selector: Selector::new(self.key.as_deref(), &self.period, now_ms)?,
+            selector: Selector::new(self.key.as_deref(), &period, now_ms)?,
             caller: caller.clone(),
             config: instance.storage.current_config(),
         })
