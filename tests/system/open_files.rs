@@ -63,9 +63,14 @@ fn a_request_under_way_is_answered_while_others_give_way() {
     let body = r#"{"target": "api"}"#;
     let head = "POST /v1/resume HTTP/1.1\r\nhost: localhost\r\ncontent-type: application/json";
     write!(asking, "{head}\r\ncontent-length: {}\r\n\r\n", body.len()).unwrap();
-    let mut unfinished = connect();
-    unfinished.write_all(b"GET").unwrap();
-    let crowd: Vec<_> = (0..200).map(|_| connect()).collect();
+    // These linger, so the listener stays crowded for long enough that every connection hears of it.
+    let begin = || {
+        let mut stream = connect();
+        stream.write_all(b"GET").unwrap();
+        stream
+    };
+    let mut unfinished = begin();
+    let crowd: Vec<_> = (0..200).map(|_| begin()).collect();
 
     // This one is younger, and is closed only after it has lingered.
     unfinished.set_read_timeout(Some(patience())).unwrap();
@@ -85,27 +90,38 @@ fn the_soft_limit_is_raised_to_the_hard_one() {
     assert_eq!(files.split_whitespace().collect::<Vec<_>>(), ["1000", "1000", "files"]);
 }
 
+/// Of a process that runs, under a hard limit of 256.
+fn set_soft_limit(oncebox: &Instance, files: u64) {
+    let limit = libc::rlimit { rlim_cur: files, rlim_max: 256 };
+    // SAFETY: `limit` outlives the call, and the old limit is not asked for.
+    let result =
+        unsafe { libc::prlimit(oncebox.pid() as i32, libc::RLIMIT_NOFILE, &limit, std::ptr::null_mut()) };
+    assert_eq!(result, 0);
+}
+
 #[test]
-fn the_limit_is_named_when_calls_have_used_it_up() {
+fn the_limit_is_named_when_it_is_used_up() {
     let scene = Scene::one_partition("limit", Mode::Keyless);
-    scene.receiver.script(|_| Behaviour::accept().once_released());
-    let mut oncebox = scene.instance(target(json!({ "concurrency": 300, "timeout": "2m" })));
+    let mut oncebox =
+        scene.instance(json!({ "workflows": { "deliver": { "match": { "when": "event.payload.n > 0" } } } }));
     oncebox.limit_open_files(256, 256);
-    scene.produce(events(0..300, 300));
-    oncebox.spawn(&[], std::process::Stdio::null());
-    let mut callers = Vec::new();
-    wait_until("the listener to name the limit", || {
-        let open_files = fs::read_dir(format!("/proc/{}/fd", oncebox.pid())).unwrap().count();
-        if open_files == 256 && callers.len() < 50 {
-            callers.push(TcpStream::connect(oncebox.address()).unwrap());
-        }
-        oncebox.log().contains("limit on open files, 256")
+    oncebox.start();
+    // It makes no call, and leaves every connection to Kafka open.
+    scene.produce(events(0..1, 2));
+    scene.wait_for_commit_of_everything();
+
+    set_soft_limit(&oncebox, 16);
+    let caller = TcpStream::connect(oncebox.address()).unwrap();
+    wait_until("the listener to name the limit", || oncebox.log().contains("limit on open files, 16"));
+    scene.produce(events(1..2, 2));
+    wait_until("the shard to name it", || {
+        oncebox.log().lines().any(|line| line.contains("DISK_FAILED") && line.contains("limit on open files"))
     });
 
-    drop(callers);
-    scene.receiver.release();
-    oncebox.wait_for_counts(&[("/operations/succeeded", 300)]);
-    scene.assert_once_in_order(0..300);
+    drop(caller);
+    set_soft_limit(&oncebox, 256);
+    oncebox.wait_for_counts(&[("/operations/succeeded", 1)]);
+    scene.assert_once_in_order(1..2);
     assert!(
         oncebox
             .cli(&["audit", "--json"])
