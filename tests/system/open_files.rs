@@ -94,8 +94,7 @@ fn the_soft_limit_is_raised_to_the_hard_one() {
 fn set_soft_limit(oncebox: &Instance, files: u64) {
     let limit = libc::rlimit { rlim_cur: files, rlim_max: 256 };
     // SAFETY: `limit` outlives the call, and the old limit is not asked for.
-    let result =
-        unsafe { libc::prlimit(oncebox.pid() as i32, libc::RLIMIT_NOFILE, &limit, std::ptr::null_mut()) };
+    let result = unsafe { libc::prlimit(oncebox.pid(), libc::RLIMIT_NOFILE, &limit, std::ptr::null_mut()) };
     assert_eq!(result, 0);
 }
 
