@@ -207,11 +207,7 @@ async fn candidates(instance: &Arc<Instance>, key: OperationKey) -> Result<Vec<S
     }
     instance
         .read_ledgers(Vec::new(), move |found, _, shard, view| {
-            let has_key = view
-                .open_events()?
-                .iter()
-                .flat_map(|event| &event.operations)
-                .any(|operation| operation.key == key);
+            let has_key = view.open_events()?.iter().any(|event| event.place_to_decide(key).is_some());
             found.extend(has_key.then(|| shard.clone()));
             Ok(())
         })

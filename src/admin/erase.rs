@@ -167,7 +167,7 @@ async fn erase_in(
 }
 
 /// The ledger keeps the shards that this instance once ran. With a Kafka journal, such a ledger is only a copy and
-/// is deleted, while the shard's owner rewrites the journal.
+/// is deleted, while the shard's owner rewrites the journal. One that is followed is deleted when that has happened.
 async fn erase_in_other_shards(
     instance: &Arc<Instance>,
     selector: &Selector,
@@ -176,9 +176,11 @@ async fn erase_in_other_shards(
 ) -> Result<(), Fault> {
     let mut others =
         if instance.mode == Mode::Offline { Vec::new() } else { instance.storage.ledger.shards()? };
-    others.retain(|id| instance.shard(id).is_none());
+    others.retain(|id| instance.shard(id).is_none() && !instance.follows(id));
     for id in others {
-        let Ok(mut store_lock) = instance.storage.store_lock(&id).try_lock_owned() else {
+        let Ok(mut store_lock) =
+            tokio::time::timeout(OPENING, instance.storage.store_lock(&id).lock_owned()).await
+        else {
             answer.unreachable.push(not_serving(&id));
             continue;
         };

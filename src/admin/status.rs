@@ -319,7 +319,10 @@ pub fn readiness(instance: &Instance) -> Result<(), String> {
     if instance.is_closing() {
         return Err("shutting down".into());
     }
-    if !instance.kafka.is_up() || instance.group().is_some_and(|group| !group.has_joined()) {
+    if instance.is_warming_up() {
+        return Err("reading the journals before it joins the group".into());
+    }
+    if !instance.kafka.is_up() || !instance.has_joined() {
         return Err("not in the consumer group".into());
     }
     instance.shards().iter().try_for_each(|shard| match shard.live.lock().phase {

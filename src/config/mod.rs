@@ -109,6 +109,7 @@ pub struct Config {
     pub mask: Mask,
     pub notices: Notices,
     pub journal: JournalKind,
+    pub recognition: Recognition,
     pub kafka: Option<Kafka>,
     /// Whether it takes inbound events. Default: without Kafka, or with an endpoint that has `events`.
     pub inbound: bool,
@@ -187,6 +188,13 @@ fn with_root<T>(
 pub enum JournalKind {
     Kafka,
     Local,
+}
+
+/// Where an event ID or a business identity counts as known.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Recognition {
+    Deployment,
+    Partition,
 }
 
 pub struct Retention {

@@ -69,6 +69,11 @@ impl Names {
     pub fn is_declared_new(&self, name: &Name) -> bool {
         self.new.contains(&name.to_string())
     }
+
+    /// Whether the topic is declared to have events of its own, however like another topic's they are.
+    pub fn is_new_topic(&self, topic: &str) -> bool {
+        self.new.iter().any(|change| change.strip_prefix("topic=") == Some(topic))
+    }
 }
 
 /// Those of a workflow's definition, from the config or from a journal of any release.

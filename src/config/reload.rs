@@ -44,6 +44,7 @@ impl Config {
             ("advertise", self.advertise != newer.advertise),
             ("api.token", self.written.api_token != newer.written.api_token),
             ("journal", self.journal != newer.journal),
+            ("recognition", self.recognition != newer.recognition),
             ("kafka", self.kafka.is_some() != newer.kafka.is_some()),
             ("webhooks.listen", self.webhooks.listen != newer.webhooks.listen),
             ("log.format", self.log.json != newer.log.json),

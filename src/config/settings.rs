@@ -3,8 +3,8 @@
 use std::{net::SocketAddr, sync::Arc, time::Duration};
 
 use super::{
-    Api, Config, Expired, JournalKind, Kafka, Limits, Log, Mask, Names, Notices, Registry, Retention, Target,
-    Webhooks, Written,
+    Api, Config, Expired, JournalKind, Kafka, Limits, Log, Mask, Names, Notices, Recognition, Registry,
+    Retention, Target, Webhooks, Written,
     error::Mistake,
     field::{Field, Section},
     keys,
@@ -38,6 +38,9 @@ pub fn read(root: &Field) -> Result<Config, Mistake> {
         mask: Mask::read(&top)?,
         notices: Notices::read(&top, &targets)?,
         journal: read_journal(&top, kafka.is_some())?,
+        recognition: top.value("recognition", |field| {
+            field.choice(&[("deployment", Recognition::Deployment), ("partition", Recognition::Partition)])
+        })?,
         kafka,
         inbound,
         decode,

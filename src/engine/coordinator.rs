@@ -13,6 +13,7 @@ use super::{
     log::{trim::Trim, write_batch::WriteBatch, writer::Writer},
     now::Now,
     payloads::Payloads,
+    sabotage::Sabotage,
     schedule::{BUSY_MS, scheduler::Scheduler},
     setup::{Setup, Window},
     state::fold::State,
@@ -90,6 +91,9 @@ impl<S: Store> Engine<S> {
             scheduler.restore(view, number, batch.cursor().epoch);
         }
         engine.settle_old_claims(known);
+        if engine.state.place().is_some() && !open.is_empty() && !Sabotage::IgnoreRivals.is_on() {
+            engine.scheduler.bids.sweep_before_any_claim();
+        }
         for number in open {
             engine.review(number);
         }
@@ -142,14 +146,17 @@ impl<S: Store> Engine<S> {
 
     /// When `tick`, `prepare` and `begin_write` next have something to do, on the monotonic clock.
     pub fn next_wake_ms(&self) -> u64 {
-        if !self.draining && self.scheduler.has_work_to_prepare() {
+        if !self.is_halted() && self.scheduler.has_work_to_prepare() {
             return 0;
         }
         let trim_ms = (!self.draining).then(|| self.trim.due_ms(&self.state, self.now));
         let writes = [self.checkpoint_due_ms(), trim_ms].into_iter().flatten().filter(|_| !self.is_writing());
         let look_ms = self.scheduler.crowding.next_look_ms(BUSY_MS, self.now.monotonic_ms);
-        let work =
-            [self.scheduler.next_deferred_ms(), look_ms].into_iter().flatten().filter(|_| !self.draining);
+        let deferred_ms = self.scheduler.next_deferred_ms().filter(|_| !self.is_halted());
+        let work = [deferred_ms, look_ms, self.scheduler.bids.next_wake_ms(self.now.monotonic_ms)]
+            .into_iter()
+            .flatten()
+            .filter(|_| !self.draining);
         writes.chain(work).chain(self.scheduler.next_timer_ms()).min().unwrap_or(u64::MAX)
     }
 

@@ -18,6 +18,8 @@ use super::{
         write_batch::{Durable, Write},
     },
     now::Now,
+    rivals::findings::{Findings, Query},
+    sabotage::Sabotage,
     store::{Checkpoint, Store},
 };
 use crate::model::{Fault, Record};
@@ -38,6 +40,11 @@ pub enum Effect<A> {
     /// Make each call that [`SharedLimits::send`] lets leave, let the limits [observe](SharedLimits::observe) its
     /// reply, and give every call back to [`Driver::returned`].
     Send(Vec<Call>),
+    /// Read every other journal of the deployment to where it ends from now on, then call [`Driver::caught_up`]. Turns
+    /// go on meanwhile. See [`LEASE_MS`](super::rivals::board::LEASE_MS) for a new owner.
+    CatchUp,
+    /// Give these shards' findings to [`Driver::answered`]. Turns go on meanwhile.
+    Query(Query),
     /// What a write has made durable, for logs and metrics. Its calls and checkpoint are taken out.
     Report(Box<Durable>),
     /// Store it in the ledger with the engine's cursor, then call [`Driver::saved`].
@@ -97,6 +104,8 @@ pub struct Driver<S, A = ()> {
     records_read: usize,
     /// The last turn stopped reading by choice, so records may be waiting.
     left_records: bool,
+    /// When the last write was acknowledged.
+    written_ms: u64,
     draining: bool,
 }
 
@@ -116,6 +125,7 @@ impl<S: Store, A> Driver<S, A> {
             answers_in_write: Vec::new(),
             records_read: 0,
             left_records: false,
+            written_ms: 0,
             draining: false,
         }
     }
@@ -185,11 +195,29 @@ impl<S: Store, A> Driver<S, A> {
         let now = clock();
         self.engine.tick(now);
         self.permits.claim(&mut self.engine, now.monotonic_ms)?;
+        self.consult();
         self.write()
     }
 
     pub fn read(&mut self, record: Record) -> Result<(), Fault> {
-        match self.engine.read(record) {
+        let result = self.engine.read(record);
+        self.drain_before_a_stop(result)
+    }
+
+    /// Ends an [`Effect::CatchUp`].
+    pub fn caught_up(&mut self) {
+        self.engine.caught_up();
+        self.consult();
+    }
+
+    /// Ends an [`Effect::Query`].
+    pub fn answered(&mut self, found: Vec<Findings>) -> Result<(), Fault> {
+        let result = self.engine.answered(found);
+        self.drain_before_a_stop(result)
+    }
+
+    fn drain_before_a_stop(&mut self, result: Result<(), Fault>) -> Result<(), Fault> {
+        match result {
             // To close at once would leave the calls in flight without their receipts.
             Err(stop @ Fault::Stop(_)) => {
                 self.effects.push_back(Effect::Stop(stop));
@@ -214,8 +242,9 @@ impl<S: Store, A> Driver<S, A> {
         Ok(())
     }
 
-    /// The write's records were stored at `offsets`.
-    pub fn written(&mut self, offsets: &[i64]) {
+    /// The write's records were stored at `offsets`. `now_ms` is the monotonic time, read after that was known.
+    pub fn written(&mut self, offsets: &[i64], now_ms: u64) {
+        self.written_ms = now_ms;
         match self.engine.acknowledged(offsets) {
             Ok(durable) => self.release(durable),
             Err(gap) => self.effects.push_back(Effect::ReadJournal(gap)),
@@ -319,13 +348,36 @@ impl<S: Store, A> Driver<S, A> {
 
     /// Lets out what a durable write permits.
     fn release(&mut self, mut durable: Durable) {
-        let (calls, checkpoint) = (std::mem::take(&mut durable.calls), durable.checkpoint.take());
+        let (mut calls, checkpoint) = (std::mem::take(&mut durable.calls), durable.checkpoint.take());
+        self.engine.bids_are_durable(self.written_ms);
+        // A lease may have run out since they were claimed.
+        let kept_back =
+            |call: &mut Call| !call.is_lookup() && self.engine.scheduler.bids.keeps_back(call.slot.event);
+        for call in calls.extract_if(.., kept_back).collect::<Vec<_>>() {
+            self.permits.take_back(&call);
+            self.engine.returned(Returned::unsent(call));
+        }
         self.effects.extend([Effect::Send(calls), Effect::Report(Box::new(durable))]);
+        self.consult();
         match checkpoint {
             // The answers wait for it, since their askers may go on to read the ledger.
             Some(checkpoint) => self.effects.push_back(Effect::Save(Box::new(checkpoint))),
             None => self.release_answers(),
         }
+    }
+
+    /// Asks for what the shard's bids wait for.
+    fn consult(&mut self) {
+        if self.draining {
+            return;
+        }
+        if self.engine.scheduler.bids.begin_catching_up(self.engine.now.monotonic_ms) {
+            match Sabotage::SkipCatchingUp.is_on() {
+                true => self.engine.caught_up(),
+                false => self.effects.push_back(Effect::CatchUp),
+            }
+        }
+        self.effects.extend(self.engine.next_query().map(Effect::Query));
     }
 
     fn release_answers(&mut self) {

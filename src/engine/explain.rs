@@ -94,6 +94,8 @@ pub enum Wait<'a> {
     EarlierStep(&'a Operation),
     /// Another event's run has its business identity.
     Identity,
+    /// This other shard has the same event or identity.
+    Rival(&'a str),
     Pause(&'a Pause),
     Breaker(PauseScope),
     /// A safe resend, a lookup or a webhook.
@@ -117,6 +119,9 @@ pub fn waits_for<'a>(event: &'a EventState, place: usize, obstacles: Obstacles<'
         OperationState::Held => Wait::Decision,
         OperationState::InFlight => Wait::Reply,
         OperationState::Awaiting => Wait::Webhook,
+        _ if let Some(shard) = &event.operations[event.first_of_run(place)].gives_way_to => {
+            Wait::Rival(shard)
+        }
         _ if obstacles.is_behind_earlier_event => Wait::EarlierEvent,
         _ if !event.run_allows(place)
             && let Some((_, earlier)) = earlier_step() =>

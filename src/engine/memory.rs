@@ -5,6 +5,7 @@ use std::{
     collections::{BTreeMap, BTreeSet, VecDeque},
     ops::Range,
     rc::Rc,
+    sync::Arc,
     task::Waker,
 };
 
@@ -17,13 +18,17 @@ use super::{
     limits::{limiter::Limiter, shared::SharedLimits},
     log::replay::{Replay, first_record},
     now::Now,
+    rivals::{
+        board::{Board, Place},
+        findings::Query,
+    },
     setup::Setup,
     state::fold::State,
     store::{Checkpoint, Receipt, Store},
 };
 use crate::model::{
-    Body, BodyRef, Classification, Cursor, Definitions, Digest, EventState, Fault, JournalId, ShardMeta,
-    Tally,
+    Body, BodyRef, Classification, Cursor, Definitions, Digest, EventState, Fault, JournalId, ShardId,
+    ShardMeta, Tally,
 };
 
 /// Small, so that a sweep takes several writes and the simulator can cut it short.
@@ -42,6 +47,8 @@ pub struct Written {
     pub tally: Tally,
     pub receipts: Vec<Receipt>,
     pub bodies: Vec<Digest>,
+    /// The driver waits for its answer.
+    pub query: Option<Query>,
 }
 
 impl MemoryJournal {
@@ -80,7 +87,7 @@ impl MemoryJournal {
         known: Known,
         now: Now,
     ) -> Result<Engine<MemoryStore>, Fault> {
-        let mut replay = store.ledger.borrow().restore();
+        let mut replay = store.ledger.borrow().restore(store.place.clone());
         let from = replay.cursor.as_ref().map_or(self.first_offset, |cursor| cursor.offset + 1);
         for (offset, bytes) in self.read(from..self.end_offset()).ok_or_else(Fault::journal_truncated)? {
             replay.read(offset, &bytes)?;
@@ -118,7 +125,7 @@ impl MemoryJournal {
                     store.keep_bodies(write.bodies);
                     let offsets: Vec<i64> =
                         write.records.into_iter().map(|record| self.push(record)).collect();
-                    driver.written(&offsets);
+                    driver.written(&offsets, driver.engine().now.monotonic_ms);
                 }
                 Effect::ReadJournal(offsets) => {
                     driver.journal_read(&self.read(offsets).unwrap_or_default())?
@@ -131,10 +138,12 @@ impl MemoryJournal {
                     written.receipts.extend(checkpoint.receipts);
                 }
                 Effect::ExamineKey(record) => driver.read(*record)?,
+                Effect::CatchUp => driver.caught_up(),
+                Effect::Query(query) => written.query = Some(query),
                 Effect::Cut(_) | Effect::Commit(..) | Effect::Answer(_) => {}
             }
         }
-        Ok(has_written.then_some(written))
+        Ok((has_written || written.query.is_some()).then_some(written))
     }
 }
 
@@ -205,8 +214,10 @@ impl MemoryLedger {
     }
 
     /// A replay that stands where the last checkpoint did.
-    pub fn restore(&self) -> Replay {
+    pub fn restore(&self, place: Option<Place>) -> Replay {
         let mut state = State::restore(self.meta.clone(), self.definitions.clone());
+        state.show_at(place);
+        state.show_horizons();
         for bytes in self.pinned.iter().chain(self.unpinned.values()) {
             state.restore_event(decode_event(bytes));
         }
@@ -274,12 +285,23 @@ pub type MemoryBodies = Rc<RefCell<BTreeMap<Digest, Body>>>;
 pub struct MemoryStore {
     pub ledger: Rc<RefCell<MemoryLedger>>,
     pub bodies: MemoryBodies,
+    pub place: Option<Place>,
+    /// The ledgers of all the instance's shards, if they are to recognise each other's events.
+    pub all_ledgers: Rc<RefCell<BTreeMap<ShardId, Rc<RefCell<MemoryLedger>>>>>,
 }
 
 impl MemoryStore {
     pub fn new(forgetting: Forgetting) -> Self {
         let ledger = MemoryLedger { forgetting, ..MemoryLedger::default() };
-        Self { ledger: Rc::new(RefCell::new(ledger)), bodies: MemoryBodies::default() }
+        Self { ledger: Rc::new(RefCell::new(ledger)), ..Self::default() }
+    }
+
+    /// An empty store for another shard of the same instance.
+    pub fn beside(&self, shard: &ShardId, forgetting: Forgetting, board: Option<&Arc<Board>>) -> Self {
+        let (place, all_ledgers) = (board.map(|board| board.place_of(shard)), self.all_ledgers.clone());
+        let store = Self { place, all_ledgers, ..Self::new(forgetting) };
+        store.all_ledgers.borrow_mut().insert(shard.clone(), store.ledger.clone());
+        store
     }
 
     /// What is left after the loss of a disk: the same bodies, and an empty ledger.
@@ -296,6 +318,14 @@ impl Store for MemoryStore {
     fn receipts(&self, fingerprint: u64) -> Result<Vec<EventState>, Fault> {
         let ledger = self.ledger.borrow();
         Ok(ledger.with_fingerprint(fingerprint, 0).map(|(_, receipt)| decode_event(&receipt.bytes)).collect())
+    }
+
+    fn shards_with(&self, fingerprint: u64, _: Option<&str>) -> Vec<ShardId> {
+        let ledgers = self.all_ledgers.borrow();
+        let having = ledgers
+            .iter()
+            .filter(|(_, ledger)| ledger.borrow().with_fingerprint(fingerprint, 0).next().is_some());
+        having.map(|(shard, _)| shard.clone()).collect()
     }
 
     fn aged(&self, segment: u32, from: u32) -> Result<Option<(u32, Vec<EventState>)>, Fault> {

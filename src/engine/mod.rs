@@ -19,6 +19,7 @@ pub mod memory;
 pub mod migrate;
 mod now;
 mod payloads;
+pub mod rivals;
 mod route;
 pub mod sabotage;
 pub mod schedule;

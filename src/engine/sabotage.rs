@@ -16,6 +16,9 @@ pub enum Sabotage {
     CheckOnlyOnce,
     TryOldestOnly,
     KeepBacklog,
+    IgnoreRivals,
+    SkipCatchingUp,
+    OutliveLease,
 }
 
 #[cfg(test)]

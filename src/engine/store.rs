@@ -2,12 +2,16 @@
 
 use bytes::Bytes;
 
-use crate::model::{BodyRef, Definitions, EventState, Fault, ShardMeta, Term, to_cbor};
+use crate::model::{BodyRef, Definitions, EventState, Fault, ShardId, ShardMeta, Term, to_cbor};
 
 /// Read-only, so the engine stays a function of its inputs.
 pub trait Store {
     /// At least the receipts with this fingerprint.
     fn receipts(&self, fingerprint: u64) -> Result<Vec<EventState>, Fault>;
+
+    /// At least the shards whose part of this instance's ledger has a receipt with this fingerprint, among those
+    /// of one topic or of all.
+    fn shards_with(&self, fingerprint: u64, topic: Option<&str>) -> Vec<ShardId>;
 
     /// The next page of receipts from the segments before `segment`, or `None` after the last page. `from` is 0
     /// at first, and then the number that the previous page came with.

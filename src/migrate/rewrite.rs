@@ -56,7 +56,7 @@ impl Storage {
         let (mut replay, scratch) = (Replay::default(), self.scratch_ledger()?);
         replay.read(offset, &record)?;
         let ledger = ShardLedger::open(scratch.ledger.view(shard))?;
-        let store = ShardStore { ledger, ledger_number: 0, journal: journal.clone() };
+        let store = ShardStore { ledger, ledger_number: 0, journal: journal.clone(), followed: None };
         let cursor = replay.cursor.expect("a record was read");
         let engine =
             self.engine(self.current_config(), shard, replay.state, cursor, store, Default::default());

@@ -204,6 +204,14 @@ pub enum Entry {
         #[n(1)]
         link: Digest,
     },
+    /// The run that begins at this slot leaves its event or identity to that shard, or with `None` bids for it again.
+    #[n(27)]
+    GiveWay {
+        #[n(0)]
+        slot: Slot,
+        #[n(1)]
+        to: Option<Box<str>>,
+    },
 }
 
 #[derive(Clone, Debug, PartialEq, Encode, Decode)]

@@ -48,6 +48,9 @@ pub struct EventState {
     /// [Hashes](super::field_hash) of the `search` fields of the workflows that it matched.
     #[n(14)]
     pub search: Option<Vec<u64>>,
+    /// When its record was produced, if that was long after the event was made.
+    #[n(15)]
+    pub resent_ms: Option<i64>,
 }
 
 /// What a shard remembers across events. It is kept as a receipt of its own, under an ID that no
@@ -95,11 +98,26 @@ impl EventState {
             memo: None,
             submitter: None,
             search: None,
+            resent_ms: None,
         }
     }
 
     pub fn is_finished(&self) -> bool {
         self.operations.iter().all(Operation::is_finished)
+    }
+
+    /// Whether the run of the operation at `place` has left its work to another shard, for now.
+    pub fn gives_way(&self, place: usize) -> bool {
+        self.operations[self.first_of_run(place)].gives_way_to.is_some()
+    }
+
+    /// The place of the operation that a person means by this key. A run that has given way shares its keys with
+    /// its rival, which is the one to decide about.
+    pub fn place_to_decide(&self, key: OperationKey) -> Option<usize> {
+        self.operations
+            .iter()
+            .position(|operation| operation.key == key)
+            .filter(|place| !self.gives_way(*place))
     }
 
     /// It is parked, and nothing has happened to any of its operations.

@@ -43,6 +43,14 @@ pub struct ShardMeta {
     pub acts: Vec<AdminAction>,
 }
 
+impl ShardMeta {
+    /// The horizon that a cut-over sets for everything but the backlog that it took over.
+    pub fn cutover_horizon_ms(&self) -> Option<i64> {
+        let cutover = self.binding.cutover?;
+        self.before_start_ms.map(|(_, newest_ms)| newest_ms).or(cutover.log_cut_ms)
+    }
+}
+
 /// What the shard reads, and on which conditions. It changes rarely, and as a whole.
 #[derive(Clone, Debug, Default, PartialEq, Encode, Decode)]
 pub struct SourceBinding {

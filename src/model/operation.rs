@@ -68,6 +68,12 @@ pub struct Operation {
     /// On the first operation of a run whose business identity another event had first.
     #[n(23)]
     pub intent: Option<Box<Intent>>,
+    /// On the first operation of a run that has its identity's keys: the fingerprint of the identity's memos.
+    #[n(24)]
+    pub identity: Option<u64>,
+    /// On the first operation of a run that waits because this other shard has the same event or identity.
+    #[n(25)]
+    pub gives_way_to: Option<Box<str>>,
 }
 
 /// A business identity, and what one event asks for under it.
@@ -107,7 +113,14 @@ impl Operation {
             undoes: None,
             case: None,
             intent: None,
+            identity: None,
+            gives_way_to: None,
         }
+    }
+
+    /// For the first operation of a run that has a business identity: the fingerprint of that identity's memos.
+    pub fn identity_fingerprint(&self) -> Option<u64> {
+        self.identity.or_else(|| Some(self.intent.as_ref()?.memo.fingerprint()))
     }
 
     pub fn held(mut self, problem: Problem) -> Self {
@@ -180,6 +193,7 @@ impl Operation {
     pub fn is_troubled(&self) -> bool {
         match self.state {
             _ if self.late_arrival_wait_ms.is_some() => true,
+            state if self.gives_way_to.is_some() => !state.is_final(),
             OperationState::Pending => {
                 !self.attempts.is_empty() || self.due_ms.is_some() || self.problem.is_some()
             }

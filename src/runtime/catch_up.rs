@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use super::{
     crash,
+    progress::Position,
     storage::{ShardStore, Storage, guarded},
 };
 use crate::{
@@ -72,7 +73,7 @@ impl Storage {
             };
             self.replay_into(
                 shard,
-                store_lock.insert(ShardStore { ledger, ledger_number, journal }),
+                store_lock.insert(ShardStore { ledger, ledger_number, journal, followed: None }),
                 progress,
             )
         })();
@@ -85,8 +86,10 @@ impl Storage {
         store: &mut ShardStore,
         progress: Progress<'_>,
     ) -> Result<Replay, Fault> {
-        let empty = || State::with_shelf(FileShelf::new(&self.config.data_dir));
-        let mut replay = guarded(|| store.ledger.replay_into(empty()))?;
+        let empty = || self.empty_state(shard);
+        store.save_followed()?;
+        let mut replay =
+            store.followed.take().map_or_else(|| guarded(|| store.ledger.replay_into(empty())), Ok)?;
         let remembered = replay.cursor.as_ref().map(Mark::of);
         let bounds = store.journal.bounds()?;
         if let Some(cursor) = &replay.cursor
@@ -118,7 +121,52 @@ impl Storage {
         remembered.map_or(Ok(()), |remembered| {
             startup::check_mark(replay.cursor.as_ref().map(Mark::of), remembered, LEDGER)
         })?;
+        self.show(shard, store, &replay, bounds.end);
         Ok(replay)
+    }
+
+    /// For a shard whose journal, which ends at `end`, cannot be read: other shards go by what its ledger has.
+    pub(super) fn make_do_with_ledger(
+        &self,
+        shard: &ShardId,
+        store_lock: &mut Option<ShardStore>,
+        end: i64,
+    ) -> Result<(), Fault> {
+        let Some(store) = store_lock else { return Ok(()) };
+        let replay = guarded(|| store.ledger.replay_into(self.empty_state(shard)))?;
+        self.show(shard, store, &replay, end);
+        store.followed = Some(replay);
+        Ok(())
+    }
+
+    /// Takes the next record of a journal that is followed.
+    pub(super) fn follow_record(
+        &self,
+        shard: &ShardId,
+        store: &mut ShardStore,
+        offset: i64,
+        bytes: &[u8],
+    ) -> Result<(), Fault> {
+        let replay = store.followed.as_mut().ok_or(Fault::Fenced)?;
+        // Somebody else may have loaded the shard since.
+        if replay.cursor.as_ref().is_some_and(|cursor| offset > cursor.offset) {
+            replay.read(offset, bytes)?;
+            self.set_progress(shard, Position { next_offset: offset + 1, is_own: false });
+        }
+        if replay.state.unsaved_events() >= EVENTS_PER_CHECKPOINT { store.save_followed() } else { Ok(()) }
+    }
+
+    fn empty_state(&self, shard: &ShardId) -> State {
+        let mut state = State::with_shelf(FileShelf::new(&self.config.data_dir));
+        state.show_at(self.progress.get().map(|progress| progress.board.place_of(shard)));
+        state
+    }
+
+    /// Lets the instance's other shards go by this one, as far as `next_offset`.
+    fn show(&self, shard: &ShardId, store: &ShardStore, replay: &Replay, next_offset: i64) {
+        replay.state.show_horizons();
+        store.ledger.set_whole();
+        self.set_progress(shard, Position { next_offset, is_own: false });
     }
 
     /// The ledger's last record is not in the journal. That is in order only if it was trimmed, or
@@ -153,6 +201,14 @@ impl Storage {
             Some(cluster) => startup::check_cluster(binding, Some(&cluster.id()?)),
             None => Ok(()),
         }
+    }
+}
+
+impl ShardStore {
+    /// Puts what has been followed into the ledger.
+    pub(super) fn save_followed(&mut self) -> Result<(), Fault> {
+        let Some(mut replay) = self.followed.take() else { return Ok(()) };
+        save(self, &mut replay).map(|()| self.followed = Some(replay))
     }
 }
 

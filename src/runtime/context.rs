@@ -6,13 +6,13 @@ use parking_lot::RwLock;
 use tokio::sync::Semaphore;
 
 use super::{
-    kafka_link::KafkaLink, loaded_config::LoadedConfig, open::Engine, shard_set::ShardSet, storage::Storage,
-    unrecorded::Unrecorded,
+    following::state::Following, kafka_link::KafkaLink, loaded_config::LoadedConfig, open::Engine,
+    shard_set::ShardSet, storage::Storage, unrecorded::Unrecorded,
 };
 use crate::{
-    config::Config,
+    config::{Config, JournalKind},
     engine::Window,
-    model::{PauseScope, ShardMeta},
+    model::{PauseScope, ShardId, ShardMeta},
     telemetry::Metrics,
 };
 
@@ -28,6 +28,7 @@ pub struct ShardContext {
     pub kafka: Arc<KafkaLink>,
     pub shards: ShardSet,
     pub unrecorded: Unrecorded,
+    pub following: Following,
     /// See [`ParkedShare`](super::parking_budget::ParkedShare).
     pub parked_bytes: AtomicU64,
     pub openings: Arc<Semaphore>,
@@ -44,6 +45,13 @@ impl ShardContext {
             events: (READ_AHEAD.events.max(permits * 8) / shards).max(64),
             bytes: (READ_AHEAD.bytes / shards).max(256 << 10),
         }
+    }
+
+    /// Whether the shard has a Kafka journal that another instance may write to.
+    pub fn follows_in_kafka(&self, shard: &ShardId) -> bool {
+        self.storage.config.journal == JournalKind::Kafka
+            && self.shards.get(shard).is_none()
+            && self.following.ends.lock().contains_key(shard)
     }
 
     /// A new shard must not call the targets and workflows that operators have paused on the others.

@@ -1,7 +1,10 @@
 //! One running process: it starts and releases shards as the group assigns them.
 
 use std::{
-    sync::Arc,
+    sync::{
+        Arc, Weak,
+        atomic::{AtomicBool, Ordering},
+    },
     time::{Duration, Instant},
 };
 
@@ -10,8 +13,10 @@ use tokio::{sync::Semaphore, task::JoinSet};
 
 use super::{
     context::{SHARDS_OPENING_AT_ONCE, ShardContext},
+    following::{follower::follow, rounds::make_rounds, state::Following},
     kafka_link::KafkaLink,
     loaded_config::LoadedConfig,
+    progress::Progress,
     shard::Shard,
     shard_set::ShardSet,
     shard_task::ShardTask,
@@ -19,6 +24,7 @@ use super::{
     unrecorded::Unrecorded,
 };
 use crate::{
+    config::{JournalKind, Recognition},
     model::{Fault, Problem, ShardId},
     source::{Assignee, Fetcher, Group},
     telemetry::Metrics,
@@ -36,8 +42,9 @@ pub enum Mode {
 pub struct Instance {
     pub storage: Arc<Storage>,
     pub mode: Mode,
-    context: Arc<ShardContext>,
+    pub(super) context: Arc<ShardContext>,
     probes: Mutex<JoinSet<()>>,
+    pub(super) is_warming_up: AtomicBool,
     /// Why the latest reload was refused, if it was.
     pub refused_reload: Mutex<Option<Problem>>,
     pub metrics: Arc<Metrics>,
@@ -56,6 +63,7 @@ impl Instance {
         Ok(Arc::new(Self {
             context: Arc::new(ShardContext {
                 unrecorded: Unrecorded::default(),
+                following: Following::default(),
                 parked_bytes: 0.into(),
                 openings: Arc::new(Semaphore::new(SHARDS_OPENING_AT_ONCE)),
                 storage: storage.clone(),
@@ -65,6 +73,7 @@ impl Instance {
                 loaded_config: RwLock::new(Arc::new(loaded_config)),
             }),
             probes: Mutex::default(),
+            is_warming_up: false.into(),
             refused_reload: Mutex::default(),
             metrics,
             runtime: tokio::runtime::Handle::current(),
@@ -115,6 +124,46 @@ impl Instance {
         loaded_config
             .limits
             .share_rates(&loaded_config.config, &self.all_shards(), |id| self.shard(id).is_some());
+    }
+
+    /// Makes its shards recognise each other's events, and those of other instances, unless the config says not to.
+    pub(super) fn start_following(&self) {
+        let config = &self.storage.config;
+        if config.recognition == Recognition::Partition || self.storage.progress.set(Progress::new()).is_err()
+        {
+            return;
+        }
+        let start = |name: &str, work: fn(&Weak<ShardContext>)| {
+            let (context, runtime) = (Arc::downgrade(&self.context), self.runtime.clone());
+            let in_runtime = move || {
+                let _entered = runtime.enter();
+                work(&context);
+            };
+            std::thread::Builder::new().name(name.into()).spawn(in_runtime).expect("a thread starts");
+        };
+        start("rounds", make_rounds);
+        if config.journal == JournalKind::Kafka {
+            start("follow", follow);
+        }
+    }
+
+    /// Whether it keeps the shard's ledger up to date, and so erases from it when the shard's owner does.
+    pub fn follows(&self, shard: &ShardId) -> bool {
+        self.context.follows_in_kafka(shard)
+    }
+
+    /// Whether no journal has moved since the board's count of changes was this.
+    pub(super) fn is_unchanged_since(&self, changes: u64) -> bool {
+        self.storage.progress.get().is_none_or(|progress| progress.board.changes() == changes)
+    }
+
+    pub fn is_warming_up(&self) -> bool {
+        self.is_warming_up.load(Ordering::SeqCst)
+    }
+
+    /// Whether the group has given it its shards, if any. True if there is no group.
+    pub fn has_joined(&self) -> bool {
+        !self.is_warming_up() && self.group().is_none_or(|group| group.has_joined())
     }
 
     pub(super) fn join_group(self: &Arc<Self>) -> Result<(), Problem> {

@@ -14,6 +14,7 @@ use super::{
     clock::Clock,
     context::ShardContext,
     crash,
+    following::consulting::{Consulting, Outcome},
     hold_counts::HoldCounts,
     inbox_feed::InboxFeed,
     key_encoding::KeyWatch,
@@ -72,6 +73,7 @@ pub struct Serving<'a> {
     driver: Driver<ShardStore, SendAnswer>,
     feed: InboxFeed,
     keys: KeyWatch,
+    consulting: Consulting,
     returns: &'a mut Returns,
     /// Taken from `returns`, and not yet given to the driver.
     returned: Vec<Returned>,
@@ -95,7 +97,7 @@ impl Wake for WakeShard {
 
 impl<'a> Serving<'a> {
     pub fn new(
-        context: &'a ShardContext,
+        context: &'a Arc<ShardContext>,
         shard: &'a Shard,
         loaded_config: &'a Arc<LoadedConfig>,
         mut engine: Engine,
@@ -103,6 +105,7 @@ impl<'a> Serving<'a> {
         returns: &'a mut Returns,
     ) -> Self {
         let config = &loaded_config.config;
+        let consulting = Consulting::new(context.clone(), shard.id.clone(), &engine);
         context.pass_on_pauses(&mut engine);
         let inbox = match context.kafka.fetcher() {
             Some(fetcher) => {
@@ -133,6 +136,7 @@ impl<'a> Serving<'a> {
             driver,
             feed: InboxFeed::new(inbox, schemas, taken),
             keys: KeyWatch::default(),
+            consulting,
             returns,
             returned: Vec::new(),
             commands: shard.accept_commands(),
@@ -154,7 +158,7 @@ impl<'a> Serving<'a> {
             None => self.feed.put_back(),
         }
         self.shard.refuse_commands();
-        drop((self.commands, self.answers));
+        drop((self.commands, self.answers, self.consulting));
         let (store, mut closing) = self.driver.close();
         for returned in self.returned {
             closing.returned(returned, self.clock.now().monotonic_ms);
@@ -212,6 +216,17 @@ impl<'a> Serving<'a> {
         while let Ok(command) = self.commands.try_recv() {
             self.execute(command)?;
         }
+        while let Some(outcome) = self.consulting.take_outcome()? {
+            self.take_outcome(outcome)?;
+        }
+        Ok(())
+    }
+
+    fn take_outcome(&mut self, outcome: Outcome) -> Result<(), Fault> {
+        match outcome {
+            Outcome::CaughtUp => self.driver.caught_up(),
+            Outcome::Answered(found) => self.driver.answered(found)?,
+        }
         Ok(())
     }
 
@@ -242,7 +257,7 @@ impl<'a> Serving<'a> {
                     (wrote, write_began) = (true, (!write.records.is_empty()).then(Instant::now));
                     crash::point("before_write");
                     let offsets = write::append(journal.clone(), write, clock.now().wall_ms).await?;
-                    self.driver.written(&offsets);
+                    self.driver.written(&offsets, clock.now().monotonic_ms);
                 }
                 Effect::ReadJournal(offsets) => {
                     let (journal, epoch) = (journal.clone(), self.driver.engine().cursor().epoch);
@@ -253,8 +268,11 @@ impl<'a> Serving<'a> {
                     if let Some(began) = write_began {
                         self.context.metrics.journal_write.observe(began.elapsed().as_secs_f64());
                     }
+                    self.consulting.show_position(self.driver.engine());
                     self.send(calls);
                 }
+                Effect::CatchUp => self.consulting.catch_up(),
+                Effect::Query(query) => self.consulting.query(query),
                 Effect::Report(durable) => self.report(&durable),
                 Effect::Save(checkpoint) => {
                     write::save(self.driver.engine_mut(), &checkpoint)?;
@@ -332,7 +350,7 @@ impl<'a> Serving<'a> {
         // `run --drain` waits out a registry's outage, as it does Kafka's.
         let awaits_registry = problem.is_none()
             && registry_problem.is_some_and(|problem| problem.code != Code::RegistryRefused);
-        let problem = problem.or_else(|| registry_problem.cloned());
+        let problem = problem.or_else(|| registry_problem.cloned()).or_else(|| self.consulting.delay());
         let mut live = self.shard.live.lock();
         if let Some(problem) = problem.as_ref().filter(|_| live.problem != problem) {
             tracing::warn!(shard = %self.shard.id, code = problem.code.as_str(), "paused: {problem}");
@@ -352,6 +370,7 @@ impl<'a> Serving<'a> {
             holds: self.hold_counts.holds.clone(),
             taken: self.feed.taken(),
             settled: !self.driver.is_draining() && !awaits_registry && self.driver.is_settled(),
+            waits_as_of: engine.waits_as_of(),
         };
     }
 
@@ -364,6 +383,10 @@ impl<'a> Serving<'a> {
             Some(command) = self.commands.recv() => {
                 self.driver.tick(self.clock.now());
                 self.execute(command)?;
+            }
+            Some(outcome) = self.consulting.next_outcome() => {
+                self.driver.tick(self.clock.now());
+                self.take_outcome(outcome?)?;
             }
             () = tokio::time::sleep(Duration::from_millis(sleep_ms)) => {}
         }

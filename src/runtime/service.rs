@@ -85,6 +85,7 @@ impl Service {
         install_tls();
         telemetry::start_export(&instance.storage.config.name);
         instance.start_probes();
+        instance.start_following();
         let file_read = match input {
             Input::Kafka if mode == Mode::Kafka => subscribe(&instance).map(|()| None)?,
             Input::Kafka => {
@@ -162,6 +163,7 @@ fn subscribe(instance: &Arc<Instance>) -> Result<(), Problem> {
     let config = &instance.storage.config;
     instance.first_survey()?;
     instance.join_group()?;
+    instance.warm_up_before_joining();
     instance.find_topics().map_err(Fault::into_problem)?;
     let wants_topics = config.kafka.as_ref().is_some_and(|kafka| !kafka.topics.is_empty());
     if wants_topics && instance.kafka.topics().iter().all(|topic| is_inbound(topic)) {

@@ -68,6 +68,8 @@ pub struct Live {
     /// Records taken from its inbox.
     pub taken: u64,
     pub settled: bool,
+    /// See [`Engine::waits_as_of`].
+    pub waits_as_of: Option<u64>,
 }
 
 pub struct Shard {
@@ -183,6 +185,14 @@ impl Shard {
             }),
             false => Ok(None),
         }
+    }
+
+    /// See [`Engine::write_something`].
+    pub(super) fn make_it_write(&self) {
+        self.send(Box::new(|engine| {
+            engine.write_something();
+            Ok(Box::new(|| ()))
+        }));
     }
 
     pub fn is_serving(&self) -> bool {

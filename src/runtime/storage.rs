@@ -5,17 +5,22 @@ use std::{
     any::Any,
     collections::{BTreeMap, BTreeSet},
     panic::{AssertUnwindSafe, catch_unwind},
-    sync::Arc,
+    sync::{Arc, OnceLock},
 };
 
 use bytes::Bytes;
 use parking_lot::{Mutex, RwLock};
 
-use super::{clock::Clock, lock::DataLock, per_topic::PerTopic};
+use super::{
+    clock::Clock,
+    lock::DataLock,
+    per_topic::PerTopic,
+    progress::{Position, Progress},
+};
 use crate::{
     config::{Config, JournalKind},
     engine::{
-        Store,
+        Replay, Store,
         log::{first_start::Beginning, startup::Source},
     },
     kafka::{Cluster, OwnTopic},
@@ -45,6 +50,8 @@ pub struct Storage {
     /// The binding that each topic's journal starts with.
     pub(super) first_bindings: PerTopic<SourceBinding>,
     pub(super) key_encodings: PerTopic<String>,
+    /// Only in an instance whose shards recognise each other's events.
+    pub(super) progress: OnceLock<Progress>,
     journals: Mutex<BTreeMap<ShardId, Arc<dyn Journal>>>,
     store_locks: Mutex<BTreeMap<ShardId, StoreLock>>,
     _lock: DataLock,
@@ -78,6 +85,7 @@ impl Storage {
             beginnings: PerTopic::empty(),
             first_bindings: PerTopic::empty(),
             key_encodings: PerTopic::empty(),
+            progress: OnceLock::new(),
             journals: Mutex::default(),
             store_locks: Mutex::default(),
             _lock: lock,
@@ -86,6 +94,14 @@ impl Storage {
 
     pub fn store_lock(&self, shard: &ShardId) -> StoreLock {
         self.store_locks.lock().entry(shard.clone()).or_default().clone()
+    }
+
+    pub(super) fn progress_of(&self, shard: &ShardId) -> Option<Position> {
+        self.progress.get()?.of(shard)
+    }
+
+    pub(super) fn set_progress(&self, shard: &ShardId, position: Position) {
+        self.progress.get().inspect(|progress| progress.set(shard, position));
     }
 
     pub fn cluster(&self) -> Result<&Arc<Cluster>, Fault> {
@@ -146,6 +162,21 @@ impl Storage {
         Ok(shards_of(topics.iter().filter_map(|(topic, count)| Some((topic.strip_prefix(&prefix)?, *count)))))
     }
 
+    /// Where these shards' journals end. Only this process writes a local one, so it is enough to have read that once.
+    pub(super) fn journal_ends(&self, shards: &[ShardId]) -> Result<BTreeMap<ShardId, i64>, Fault> {
+        if self.config.journal == JournalKind::Local {
+            return Ok(shards
+                .iter()
+                .map(|shard| (shard.clone(), i64::from(self.progress_of(shard).is_none())))
+                .collect());
+        }
+        let log_of =
+            |shard: &ShardId| ShardId::new(&journal_topic(&self.config.name, &shard.topic), shard.partition);
+        let logs: Vec<ShardId> = shards.iter().map(log_of).collect();
+        let ends = self.cluster()?.offsets_at(&logs, None)?;
+        Ok(shards.iter().zip(&logs).map(|(shard, log)| (shard.clone(), ends[log])).collect())
+    }
+
     /// The source topics that the config covers now, with their partition counts. The inbound topic is one
     /// whenever it exists, so that its open runs still finish once `inbound` is turned off.
     pub fn source_topics(&self) -> Result<BTreeMap<String, u32>, Fault> {
@@ -186,11 +217,17 @@ pub struct ShardStore {
     /// Which of the ledger's databases that is part of.
     pub ledger_number: u64,
     pub journal: Arc<dyn Journal>,
+    /// The shard's state, while it is followed and not served.
+    pub followed: Option<Replay>,
 }
 
 impl Store for ShardStore {
     fn receipts(&self, fingerprint: u64) -> Result<Vec<EventState>, Fault> {
         guarded(|| self.ledger.receipts(fingerprint))
+    }
+
+    fn shards_with(&self, fingerprint: u64, topic: Option<&str>) -> Vec<ShardId> {
+        self.ledger.shards_with(fingerprint, topic)
     }
 
     fn aged(&self, segment: u32, from: u32) -> Result<Option<(u32, Vec<EventState>)>, Fault> {

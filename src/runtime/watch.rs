@@ -50,6 +50,27 @@ impl Instance {
         }
     }
 
+    /// If other instances are at work, it takes no shard from them before it has read the journals. Blocks.
+    pub(super) fn warm_up_before_joining(self: &Arc<Self>) {
+        let Some(cluster) = self.storage.cluster.as_ref().filter(|_| self.storage.progress.get().is_some())
+        else {
+            return;
+        };
+        if cluster.members(&cluster.clients.group).is_ok_and(|members| !members.is_empty()) {
+            tracing::info!("reading the journals before it joins the group");
+            self.is_warming_up.store(true, Ordering::SeqCst);
+            let instance = self.clone();
+            self.runtime.spawn(async move {
+                // The second round reads what was written during the first.
+                for _ in 0..2 {
+                    instance.context.following.next_round().await;
+                }
+                instance.is_warming_up.store(false, Ordering::SeqCst);
+                blocking(move || instance.find_topics()).await.ok();
+            });
+        }
+    }
+
     /// Blocks.
     pub fn find_topics(&self) -> Result<(), Fault> {
         let topics = self.storage.source_topics()?;
@@ -63,7 +84,9 @@ impl Instance {
         self.kafka.set_topics(topics.clone());
         self.share_rates();
         self.expire_unrecorded_replies();
-        self.group().map_or(Ok(()), |group| group.subscribe(topics.into_keys().collect()))
+        self.group()
+            .filter(|_| !self.is_warming_up())
+            .map_or(Ok(()), |group| group.subscribe(topics.into_keys().collect()))
     }
 
     /// Blocks.
@@ -84,11 +107,13 @@ impl Instance {
 
     /// Whether every shard here has done all that it can without a person, by what was last heard.
     pub fn looks_drained(&self) -> bool {
-        self.group().is_none_or(|group| group.has_joined())
+        self.has_joined()
             && self.shards().iter().all(|shard| {
                 let live = shard.live.lock();
                 live.phase == Phase::Stopped
-                    || live.settled && (live.phase == Phase::Paused || shard.unread(&live) == 0)
+                    || live.settled
+                        && live.waits_as_of.is_none_or(|changes| self.is_unchanged_since(changes))
+                        && (live.phase == Phase::Paused || shard.unread(&live) == 0)
             })
     }
 

@@ -224,6 +224,9 @@ impl World {
                 self.dossiers[operation].proposed.get_or_insert(request);
                 self.change(shard, slot, next.state, next.problem.as_deref());
             }
+            Entry::GiveWay { .. } => {
+                self.violate("progress", "a run gave way, though it has no rival".into())
+            }
             Entry::Adopt { .. } => self.coverage.note(Seen::Adopted),
             Entry::Carry(event) => self.coverage.note_if(event.is_finished(), Seen::ReceiptCarried),
             Entry::Rebind { .. } => self.coverage.note(Seen::Rebound),

@@ -28,6 +28,7 @@ mod owner;
 mod person;
 mod plan;
 mod receiver;
+mod rivals;
 mod run_scenarios;
 mod saga;
 mod saga_audit;

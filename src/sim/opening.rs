@@ -19,6 +19,7 @@ use crate::{
             startup::{Mark, Source},
         },
         memory::MemoryStore,
+        rivals::board::{Board, Place},
     },
     model::{Digest, Fault, JournalId, Owner, ShardId, ShardMeta},
 };
@@ -67,7 +68,11 @@ impl World {
         let known = owner.closing.take_known();
         self.coverage.note_if(!known.replies.is_empty(), Seen::Recalled);
         self.coverage.note_if(!known.live_epochs.is_empty(), Seen::CallsTakenAlong);
-        let store = MemoryStore { ledger: owner.ledger.clone(), bodies: self.shards[shard].bodies.clone() };
+        let store = MemoryStore {
+            ledger: owner.ledger.clone(),
+            bodies: self.shards[shard].bodies.clone(),
+            ..MemoryStore::default()
+        };
         let mut engine = Engine::open(setup, state, cursor, store, known, now);
         engine.window = self.plan.window;
         let mut driver =
@@ -118,12 +123,15 @@ impl World {
                 return Err(startup::journal_differs("the ledger"));
             }
         }
-        let (mut replay, end) = (Box::new(ledger.borrow().restore()), journal.end_offset());
+        let place = self.draw_place(seat);
+        let journal = &self.shards[shard].journal;
+        let (mut replay, end) = (Box::new(ledger.borrow().restore(place.clone())), journal.end_offset());
         let mut start = remembered.as_ref().map_or(journal.first_offset, |cursor| cursor.offset + 1);
         while let Err(fault) = self.catch_up(seat, &mut replay, start..end) {
             let Fault::Rewritten(successor) = fault else { return Err(fault) };
             self.coverage.note(Seen::SuccessorFollowed);
             (start, *replay) = (self.start_of(shard, successor), Replay::default());
+            replay.state.show_at(place.clone());
             ledger.take();
             // Nothing may depend on the cut.
             if self.random.bool() {
@@ -151,6 +159,18 @@ impl World {
         self.owners[seat].phase = Phase::Opening { replay, epoch, read: end };
         self.append(seat, vec![(Origin::Open, record)]);
         Ok(())
+    }
+
+    /// These shards share no event, so each has a board of its own. It has no lease, one that runs out, or one that lasts.
+    fn draw_place(&mut self, seat: Seat) -> Option<Place> {
+        let (board, now_ms) = (Board::new(), self.now_of(seat).monotonic_ms);
+        match if self.plan.scripted { 0 } else { self.random.u8(..4) } {
+            0 => return None,
+            1 => board.keep_lease_for_good(),
+            2 => board.renew_lease(board.term(), now_ms),
+            _ => {}
+        }
+        Some(board.place_of(&ShardId::new(TOPIC, self.place(seat).1 as i32)))
     }
 
     fn source_of(&self, shard: usize) -> Source {

@@ -36,6 +36,9 @@ pub enum Input {
         session: u32,
         offsets: Vec<i64>,
     },
+    CaughtUp {
+        session: u32,
+    },
     WriteFailed {
         session: u32,
     },
@@ -287,7 +290,9 @@ impl World {
         let (now, owner) = (self.now_of(seat), &mut self.owners[seat]);
         match input {
             Input::Wake(_) => owner.wake_ms = None,
-            Input::Acknowledged { session, .. } | Input::WriteFailed { session }
+            Input::Acknowledged { session, .. }
+            | Input::WriteFailed { session }
+            | Input::CaughtUp { session }
                 if session != owner.session => {}
             Input::WriteFailed { .. } => return Err(Fault::Outage("a write's fate is unknown".into())),
             Input::Acknowledged { offsets, .. } if owner.running().is_none() => {
@@ -302,9 +307,14 @@ impl World {
             }
             Input::Acknowledged { offsets, .. } => {
                 self.with_engine(seat, |world, seat, running| {
-                    running.driver.written(&offsets);
+                    running.driver.written(&offsets, now.monotonic_ms);
                     world.carry_out(seat, running)
                 })?;
+            }
+            Input::CaughtUp { .. } => {
+                if let Phase::Running(running) = &mut owner.phase {
+                    running.driver.caught_up();
+                }
             }
             Input::Send(call) if now.monotonic_ms > call.send_by_ms => {
                 self.coverage.note(Seen::SendByPassed);
@@ -396,6 +406,11 @@ impl World {
                         self.tell(seat, wait_ms, Input::Send(Box::new(call)));
                     }
                 }
+                Effect::CatchUp => {
+                    let (wait_ms, session) = (self.random.u64(..5), self.owners[seat].session);
+                    self.tell(seat, wait_ms, Input::CaughtUp { session });
+                }
+                Effect::Query(_) => unreachable!("no other shard is on its board"),
                 Effect::Report(_) => {}
                 Effect::Save(checkpoint) => {
                     let owner = &mut self.owners[seat];

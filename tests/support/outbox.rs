@@ -22,6 +22,8 @@ pub struct Outbox {
     name: String,
     /// Also the name of its replication slot.
     connector: String,
+    /// In place of the usual name of its topics.
+    route: Option<String>,
     turn: Turn,
 }
 
@@ -42,7 +44,8 @@ impl Outbox {
         SERVICES.call_once(|| ["postgres", "connect"].into_iter().for_each(|service| stack.up(service)));
         stack.sql("postgres", &format!("create database {}", scene.name));
         stack.sql(&scene.name, &fs::read_to_string(repository_file("connectors/postgres.sql")).unwrap());
-        let outbox = Self { stack, name: scene.name.clone(), connector: unique("connector"), turn };
+        let outbox =
+            Self { stack, name: scene.name.clone(), connector: unique("connector"), route: None, turn };
         outbox.register();
         outbox
     }
@@ -73,6 +76,12 @@ impl Outbox {
         self.register();
     }
 
+    /// The same, with the connector's route edited.
+    pub fn snapshot_to(&mut self, route: &str) {
+        self.route = Some(route.to_owned());
+        self.snapshot_again();
+    }
+
     /// Returns once the snapshot is over, so that later rows arrive in commit order.
     fn register(&self) {
         let file = fs::read(repository_file("connectors/postgres.json")).unwrap();
@@ -85,6 +94,9 @@ impl Outbox {
             ("slot.name", &self.connector),
         ] {
             config[setting] = json!(value);
+        }
+        if let Some(route) = &self.route {
+            config["transforms.outbox.route.topic.replacement"] = json!(route);
         }
         // Connect answers 409 or 500 while it rebalances.
         let put = || http("PUT", &self.url("/config"), Some(&config));

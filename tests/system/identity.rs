@@ -76,8 +76,8 @@ fn a_step_whose_turn_depends_on_an_output_is_compared_too() {
 }
 
 #[test]
-fn across_shards_only_a_key_that_the_target_honours_sees_the_repeat() {
-    let scene = Scene::new("identity_shards", Mode::Keyed);
+fn an_identity_holds_across_shards() {
+    let scene = Scene::new("identity_shards", Mode::Keyless);
     scene.produce(
         (0..16).map(|number| Record { key: format!("key-{number}"), ..intent(number, "acme", 1, 10) }),
     );
@@ -87,7 +87,7 @@ fn across_shards_only_a_key_that_the_target_honours_sees_the_repeat() {
 
     let shards = scene.kafka.end_offsets(&scene.topic).iter().filter(|end| **end > 0).count();
     assert!(shards > 1);
-    assert_eq!((scene.receiver.requests(), scene.receiver.effects()), (shards, 1));
+    assert_eq!((scene.receiver.requests(), scene.receiver.effects()), (1, 1));
 }
 
 #[test]

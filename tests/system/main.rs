@@ -56,6 +56,7 @@ mod outages;
 mod postgres;
 mod presets;
 mod privacy;
+mod recognition;
 mod recover;
 mod reference;
 mod registry;

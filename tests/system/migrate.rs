@@ -116,7 +116,7 @@ fn a_record_that_was_held_before_a_changed_converter_showed_is_not_called_after_
     let scene = Scene::on(Stack::shared(), "slow_change", 8, Receiver::start(Mode::Keyless));
     let quoted = |record: Record| Record { key: format!("\"{}\"", record.key), ..record };
     scene.produce(events(0..10, 10));
-    let mut oncebox = scene.instance(json!({}));
+    let mut oncebox = scene.instance(json!({ "recognition": "partition" }));
     oncebox.drain();
     scene.produce(events(1..2, 10).map(quoted));
     oncebox.drain();

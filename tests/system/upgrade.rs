@@ -75,3 +75,15 @@ fn so_do_corrections_owners_pauses_and_counts_of_duplicates() {
     assert_eq!(calls[0].idempotency_key.as_deref(), Some("740776f4-5c7d-82cf-9fea-135463295f5d"));
     assert_eq!((receiver.calls_for(3).len(), receiver.requests()), (2, 4));
 }
+
+#[test]
+fn its_receipts_and_its_open_events_are_recognised_on_other_shards() {
+    let receiver = Receiver::start(Mode::Keyless);
+    let mut oncebox = instance(&receiver, "data-1");
+    let moved: String =
+        events(0..3, 1).chain([Record::event(3, "other")]).map(|record| record.line("moved")).collect();
+    std::fs::write(oncebox.path("records.jsonl"), moved).unwrap();
+    feed(&mut oncebox);
+    assert_eq!(receiver.log().iter().map(|call| call.number).collect::<Vec<_>>(), [3]);
+    assert_eq!(oncebox.codes("skipped"), [(0, "SAME_EVENT".to_owned())]);
+}

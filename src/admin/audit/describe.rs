@@ -34,6 +34,12 @@ pub fn about_operation(entry: &Entry) -> Option<(Slot, DraftRow)> {
         Entry::Suspect { slot, .. } => (*slot, DraftRow::new(Kind::Transition, Some("suspected"))),
         Entry::LateArrivalWaitOver(slot) => (*slot, DraftRow::new(Kind::Transition, Some("cooled"))),
         Entry::Adopt { slot, .. } => (*slot, DraftRow::new(Kind::Transition, Some("new_version"))),
+        Entry::GiveWay { slot, to } => {
+            let mut draft =
+                DraftRow::new(Kind::Transition, Some(if to.is_some() { "gave_way" } else { "bid_again" }));
+            draft.row.detail = to.as_deref().map(str::to_owned);
+            (*slot, draft)
+        }
         Entry::Begin(_) | Entry::Replace { .. } | Entry::Park { .. } | Entry::ParkRequest { .. } => {
             return None;
         }

@@ -93,6 +93,7 @@ pub fn wait(wait: Wait, names: &Names, blocker: Option<&Neighbour>) -> String {
             format!("step {step} of its run, which is {}", earlier.state.name())
         }
         Wait::Identity => "the end of another event's run with its identity".to_owned(),
+        Wait::Rival(shard) => format!("the end of the run for the same event or identity on {shard}"),
         Wait::Pause(pause) => {
             format!("`oncebox resume`: {} has paused its {}", pause.act.actor, pause.scope.name())
         }

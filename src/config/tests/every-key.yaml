@@ -12,6 +12,7 @@
 - registry: { schemas: [{ id: 7, file: order.proto, message: Order, references: { other.proto: order.proto } }] }
 - registry: { schemas: { topic: t, part: key, file: order.proto } }
 - journal: local
+- recognition: partition
   kafka:
     brokers: [b]
     topics: [t]

@@ -32,7 +32,7 @@ pub struct Call {
     pub event: Option<EventId>,
     pub record: Option<Arc<Record>>,
     pub(super) question: Option<Box<Question>>,
-    pub(super) slot: Slot,
+    pub(in crate::engine) slot: Slot,
     pub(in crate::engine) epoch: u64,
 }
 

@@ -104,6 +104,8 @@ impl<S: Store> Engine<S> {
             undo_key: old.undo_key,
             undoes: old.undoes,
             intent: old.intent.take(),
+            identity: old.identity.take(),
+            gives_way_to: old.gives_way_to.take(),
             case: Some(Box::new(Case {
                 assignee: old.assignee().map(str::to_owned),
                 corrects: Some(old.key),

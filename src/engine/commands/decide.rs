@@ -128,9 +128,15 @@ impl<S: Store> Engine<S> {
             reason: resolution.reason,
             at_ms: self.now.wall_ms,
             attempt: operation.attempt_count(),
-            overrules: [Code::LateEvent, Code::PreconditionFailed, Code::LookupFailed, Code::RequestChanged]
-                .into_iter()
-                .find(|code| may_overrule && operation.has_code(code.clone())),
+            overrules: [
+                Code::LateEvent,
+                Code::PreconditionFailed,
+                Code::LookupFailed,
+                Code::RequestChanged,
+                Code::CalledTwice,
+            ]
+            .into_iter()
+            .find(|code| may_overrule && operation.has_code(code.clone())),
             replaced: operation.outputs.clone().filter(|_| outputs.is_some()),
             outputs,
             seconder: seconder.map(Box::new),

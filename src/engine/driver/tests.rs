@@ -90,7 +90,7 @@ fn calls_follow_the_write_and_the_commit_and_answers_follow_the_checkpoint() {
     let Some(Effect::Write(write)) = driver.next_effect() else { panic!("no write") };
     assert!(driver.next_effect().is_none());
 
-    driver.written(&write.records.into_iter().map(|record| journal.push(record)).collect::<Vec<_>>());
+    driver.written(&write.records.into_iter().map(|record| journal.push(record)).collect::<Vec<_>>(), 0);
     assert!(matches!(driver.next_effect(), Some(Effect::Send(calls)) if calls.len() == 1));
     assert!(matches!(driver.next_effect(), Some(Effect::Report(_))));
     let Some(Effect::Save(checkpoint)) = driver.next_effect() else { panic!("no checkpoint") };

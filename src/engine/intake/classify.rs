@@ -16,6 +16,9 @@ use crate::{
     },
 };
 
+/// A record that is produced later than this after its event was made may be a copy.
+const USUAL_LAG_MS: u128 = 60_000;
+
 pub enum Reading {
     Skip(&'static str),
     /// Of the event with this number, which may be open and waiting for a copy of its record.
@@ -130,13 +133,15 @@ impl<S: Store> Classifier<'_, S> {
                 receipt
             });
         }
-        if let Occasion::Accepted(_) = occasion {
+        if let Occasion::Accepted(own) = occasion {
             // The target may remember the keys of the event that first had this ID.
             let generations = known
                 .iter()
                 .chain(&backfills)
                 .map(|other| other.operations.iter().map(|operation| operation.generation + 1).max());
-            let generation = generations.map(|next| next.unwrap_or(1)).max().unwrap_or(0);
+            // If that event is on another shard, the held record says which generation is free.
+            let least = self.state.known_event(own).operations[0].generation;
+            let generation = generations.map(|next| next.unwrap_or(1)).fold(least, u32::max);
             return self.begin_runs(state, record, event, generation, |_| true);
         }
         if let Some(first) = copy_of {
@@ -175,6 +180,11 @@ impl<S: Store> Classifier<'_, S> {
         state.created_ms = event.created_ms;
         state.kind = event.stored_kind().map(str::to_owned);
         state.search = self.search_hashes(event);
+        let usual_lag_ms = USUAL_LAG_MS.min(self.config.retention.window.as_millis() / 2) as i64;
+        let is_late = |sent_ms: &i64| {
+            event.created_ms.is_some_and(|made_ms| sent_ms.saturating_sub(made_ms) > usual_lag_ms)
+        };
+        state.resent_ms = Some(record.timestamp_ms.unwrap_or(self.now.wall_ms)).filter(is_late);
         state
     }
 
@@ -321,15 +331,9 @@ pub fn horizon_ms(meta: &ShardMeta, offset: i64) -> Option<i64> {
         Some(cutover) if offset < cutover.backlog_end => {
             cutover.log_cut_ms.and(meta.before_start_ms).map(|(oldest_ms, _)| oldest_ms - 1)
         }
-        _ => cutover_horizon_ms(meta),
+        _ => meta.cutover_horizon_ms(),
     };
     meta.horizon_ms.max(of_cutover)
-}
-
-/// The horizon that a cut-over sets for everything but the backlog that it took over.
-pub fn cutover_horizon_ms(meta: &ShardMeta) -> Option<i64> {
-    let cutover = meta.binding.cutover?;
-    meta.before_start_ms.map(|(_, newest_ms)| newest_ms).or(cutover.log_cut_ms)
 }
 
 /// False if there is no horizon, or the event has no creation time.
@@ -344,7 +348,7 @@ pub fn record_digest(record: &Record) -> Digest {
     Digest::of_fields(parts.map(|part| part.as_deref().unwrap_or_default()))
 }
 
-fn conflict() -> Problem {
+pub(in crate::engine) fn conflict() -> Problem {
     Problem::new(
         Code::Conflict,
         "another event has this ID, with another payload, type, key or creation time. This one was not called. A \

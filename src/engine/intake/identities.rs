@@ -6,7 +6,7 @@
 use super::{classifier::Classifier, memos::memo_about};
 use crate::{
     config::Workflow,
-    engine::{log::writer::Writer, sabotage::Sabotage, store::Store},
+    engine::{log::writer::Writer, sabotage::Sabotage, state::history::events_by_fingerprint, store::Store},
     model::{
         Classification, Code, Digest, EventId, EventState, Fault, Intent, Memo, Next, Operation,
         OperationState, Problem, Slot,
@@ -29,12 +29,21 @@ pub enum Ruling {
 
 /// How a run that took an identity stands.
 #[derive(Clone, Copy, PartialEq)]
-enum Ending {
+pub enum Ending {
     Unfinished,
     NoEffect,
     Completed,
     /// It was cancelled or compensated, or stopped after an effect.
     Incomplete,
+}
+
+/// A run that has taken an identity.
+pub struct Holder {
+    memo: Memo,
+    /// It asked for what the run that is being judged asks for.
+    is_same: bool,
+    first: Slot,
+    pub ending: Ending,
 }
 
 pub fn intent_of(workflow: &Workflow, identity: &str, requests: Digest) -> Intent {
@@ -54,35 +63,81 @@ pub fn identity_memo(event: &EventState, first: &Operation, intent: &Intent) -> 
 impl<S: Store> Classifier<'_, S> {
     /// `own` is the first operation of the run that asks, once that run has begun.
     pub(in crate::engine) fn rule_on(&self, intent: &Intent, own: Option<Slot>) -> Result<Ruling, Fault> {
-        let mut holders = Vec::new();
+        let (mut holders, mut was_given_up) = (Vec::new(), false);
         for receipt in
             self.events_with(&intent.memo)?.into_iter().filter(|_| !Sabotage::ForgetIdentity.is_on())
         {
-            let Some(memo) = receipt.memo else { continue };
+            let Some(memo) = &receipt.memo else { continue };
             // A write can be cut between a memo and its event, which may then come with no such run, or never.
-            let Some((first, ending)) = self.run_named_by(&memo)? else { continue };
-            if Some(first) == own {
-                return Ok(Ruling::Own);
+            let events = self.events_with(&memo.holder)?;
+            match events.iter().rev().find_map(|event| self.holder_in(event, &receipt, intent)) {
+                Some(holder) if Some(holder.first) == own => return Ok(Ruling::Own),
+                Some(holder) => holders.push(holder),
+                None => was_given_up |= !events.is_empty(),
             }
-            holders.push((memo, receipt.digest == Some(intent.requests), first, ending));
         }
-        if let Some((memo, ..)) =
-            holders.iter().find(|(_, is_same, _, ending)| *is_same && *ending == Ending::Completed)
+        Ok(match self.rule_among(&holders, own) {
+            // The run that it waited for has met another shard's, and has other operations now.
+            Ruling::Unused if was_given_up && own.is_some() => Ruling::Released,
+            ruling => ruling,
+        })
+    }
+
+    /// The identity that the event's run at `place` has taken, if it has.
+    pub(in crate::engine) fn identity_taken_by(
+        &self,
+        event: &EventState,
+        place: usize,
+    ) -> Result<Option<Intent>, Fault> {
+        let Some(fingerprint) = event.operations[place].identity_fingerprint() else { return Ok(None) };
+        let is_own = |memo: &Memo| {
+            event.has_id(&memo.holder) && event.place_after_corrections(memo.operation) == Some(place)
+        };
+        let mut memos = events_by_fingerprint(self.state, self.store, fingerprint)?.into_iter();
+        let own = memos.rfind(|receipt| receipt.memo.as_deref().is_some_and(is_own));
+        Ok(own.and_then(|receipt| Some(Intent { memo: receipt.id?, requests: receipt.digest? })))
+    }
+
+    /// `receipt` is the memo of the event's run at `first`.
+    pub(in crate::engine) fn holder(
+        &self,
+        receipt: &EventState,
+        intent: &Intent,
+        event: &EventState,
+        first: usize,
+    ) -> Holder {
+        Holder {
+            memo: receipt.memo.as_deref().expect("it is a memo").clone(),
+            is_same: receipt.digest == Some(intent.requests),
+            first: Slot { event: event.number, operation: first as u16 },
+            // Another shard runs a moved event, so its end is not known here.
+            ending: if event.operations.is_empty() {
+                Ending::Completed
+            } else {
+                self.ending_of(event, first)
+            },
+        }
+    }
+
+    /// Those that are unfinished must be this shard's.
+    pub(in crate::engine) fn rule_among(&self, holders: &[Holder], own: Option<Slot>) -> Ruling {
+        if let Some(Holder { memo, .. }) =
+            holders.iter().find(|holder| holder.is_same && holder.ending == Ending::Completed)
         {
             let problem =
                 about(memo, Code::SameIdentity, "It did what this one asks for, so this one was not called.");
-            return Ok(Ruling::Refused(Next { state: OperationState::Skipped, ..Next::held(problem) }));
+            return Ruling::Refused(Next { state: OperationState::Skipped, ..Next::held(problem) });
         }
         let has_turn = |first: Slot| {
             self.lanes.has_turn(self.catalog, self.state.known_event(first.event), first.operation.into())
         };
         let mut ruling = if holders.is_empty() { Ruling::Unused } else { Ruling::Released };
-        for (memo, _, first, ending) in &holders {
+        for Holder { memo, first, ending, .. } in holders {
             let why = match ending {
                 Ending::NoEffect if memo.has_no_unlisted_successor == Some(true) => continue,
                 Ending::Unfinished if own.is_none_or(|own| first.event < own.event || has_turn(*first)) => {
                     let why = "This one waits to see whether that run takes effect.";
-                    return Ok(Ruling::InUse(*first, about(memo, Code::IdentityInUse, why)));
+                    return Ruling::InUse(*first, about(memo, Code::IdentityInUse, why));
                 }
                 // Waiting could be for ever, since that run may be waiting for this one.
                 Ending::Unfinished => "That run is queued behind this event",
@@ -96,19 +151,13 @@ impl<S: Store> Classifier<'_, S> {
                 format!("{why}, so this one was not called. Dismiss it, or accept it to run it as well.");
             ruling = Ruling::Refused(Next::held(about(memo, Code::IdentityConflict, &why)));
         }
-        Ok(ruling)
+        ruling
     }
 
-    fn run_named_by(&self, memo: &Memo) -> Result<Option<(Slot, Ending)>, Fault> {
-        let run_in = |event: &EventState| {
-            let slot = |place: usize| Slot { event: event.number, operation: place as u16 };
-            match event.place_after_corrections(memo.operation) {
-                Some(first) => Some((slot(first), self.ending_of(event, first))),
-                // Another shard runs it, so its end is not known here.
-                None => (event.classification == Classification::Moved).then(|| (slot(0), Ending::Completed)),
-            }
-        };
-        Ok(self.events_with(&memo.holder)?.iter().rev().find_map(run_in))
+    fn holder_in(&self, event: &EventState, receipt: &EventState, intent: &Intent) -> Option<Holder> {
+        let first = event.place_after_corrections(receipt.memo.as_ref()?.operation);
+        let first = first.or((event.classification == Classification::Moved).then_some(0))?;
+        Some(self.holder(receipt, intent, event, first))
     }
 
     fn ending_of(&self, event: &EventState, first: usize) -> Ending {

@@ -1,5 +1,5 @@
 //! How a topic's keys are written. Another key converter sends a key to another partition, where its events
-//! are not known. A single key that looks different is no evidence of that, and must not stop its partition.
+//! could overtake earlier ones. A single key that looks different is no evidence of that, and must not stop its partition.
 
 use std::{borrow::Cow, collections::BTreeSet};
 
@@ -8,6 +8,7 @@ use super::{
     classify::{Occasion, Reading},
 };
 use crate::{
+    config::Recognition,
     decode::{header_text, key_encoding_of},
     engine::{catalog::Catalog, log::writer::Writer, state::fold::State, store::Store},
     model::{Classification, Code, Decoded, Fault, Invalid, Problem, Record, short_hash},
@@ -91,7 +92,7 @@ pub(super) fn weigh_keys(writer: &mut Writer, record: &Record, topic: &[Ends]) -
             Code::KeyEncodingChanged,
             format!(
                 "the key at offset {} is written as `{found}`, and earlier keys as `{known}`. The topic's latest \
-                     keys differ too, so their events may be known on other partitions. Nothing is lost. Preview \
+                     keys differ too, so their events could overtake earlier ones on other partitions. Nothing is lost. Preview \
                      `oncebox migrate --topic {}`.",
                 record.offset,
                 writer.catalog().shard().topic
@@ -123,7 +124,8 @@ fn encoding_in(state: &State, catalog: &Catalog, record: &Record) -> Option<Cow<
 }
 
 impl<S: Store> Classifier<'_, S> {
-    /// Holds a new event if its key may have been on another partition under another encoding.
+    /// Holds a new event if its key may have been on another partition under another encoding, and that
+    /// partition's events do not count here.
     pub(in crate::engine) fn check_key(
         &self,
         record: &Record,
@@ -135,7 +137,10 @@ impl<S: Store> Classifier<'_, S> {
             Some((known, found)) => !(known == PLAIN && is_json_object(key, &found)),
             None => self.state.meta.binding.lone_key.is_some_and(|lone| lone == short_hash(key)),
         };
-        if !may_have_moved || begun.event.classification != Classification::Matched {
+        if !may_have_moved
+            || self.config.recognition == Recognition::Deployment
+            || begun.event.classification != Classification::Matched
+        {
             return Ok(reading);
         }
         let Decoded::Event(event) = self.catalog.decode(record)? else { return Ok(reading) };

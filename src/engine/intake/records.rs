@@ -167,6 +167,7 @@ impl<S: Store> Engine<S> {
         if !is_parked {
             self.buffer.insert(number, Buffered { record, requests });
         }
+        self.bid(number);
         let may_be_doubtful = self.state.meta.binding.lost.is_some();
         if may_be_doubtful || is_held {
             let Parts { view, scheduler, batch, .. } = self.parts();

@@ -8,7 +8,7 @@ use super::{
     identities::{Ruling, identity_memo, intent_of},
 };
 use crate::{
-    config::{Earlier, Step, Workflow},
+    config::{Earlier, Recognition, Step, Workflow},
     engine::{catalog::Catalog, state::operation, store::Store},
     model::{
         Classification, Code, Contract, Event, EventState, Fault, Next, Operation, OperationKey,
@@ -55,7 +55,9 @@ impl<S: Store> Classifier<'_, S> {
         let is_keyless = |operation: &Operation| {
             self.catalog.known_route(operation).is_some_and(|route| route.terms.contract == Contract::None)
         };
-        let may_change_partition = record.key.is_none() && self.state.meta.binding.partitions > 1;
+        let may_change_partition = record.key.is_none()
+            && self.state.meta.binding.partitions > 1
+            && self.config.recognition == Recognition::Partition;
         let unsafe_without_key = may_change_partition && state.operations.iter().any(is_keyless);
         let mut awaits_ruling = false;
         for operation in &mut state.operations {
@@ -121,6 +123,7 @@ impl<S: Store> Classifier<'_, S> {
         let operations = &mut begun.event.operations;
         match ruling {
             Ruling::Unused => {
+                operations[first].identity = Some(intent.memo.fingerprint());
                 begun.memos.push(*identity_memo(&begun.event, &begun.event.operations[first], &intent))
             }
             Ruling::Refused(next) if next.state == OperationState::Skipped => {

@@ -53,7 +53,7 @@ impl<S: Store> Engine<S> {
         if let Some(checkpoint) = checkpoint.as_mut().filter(|_| Sabotage::CommitEarly.is_on()) {
             checkpoint.position = checkpoint.meta.read;
         }
-        Ok(self.batch.begin_write(checkpoint, self.now))
+        Ok(self.batch.begin_write(checkpoint, self.now).inspect(|_| self.scheduler.bids.begin_write()))
     }
 
     /// The write's records were stored at `offsets`. If that leaves room for another owner's `Open`,

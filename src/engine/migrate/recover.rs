@@ -14,7 +14,7 @@ use crate::{
     config::Workflow,
     engine::{
         commands::refusals::refuse,
-        intake::classify::{EventTraits, cutover_horizon_ms, is_before_horizon, receipt_key},
+        intake::classify::{EventTraits, is_before_horizon, receipt_key},
         log::startup::Source,
         route::Route,
         setup::Setup,
@@ -57,7 +57,7 @@ impl Recovery {
     ) -> Result<Self, Fault> {
         let mut meta = salvage.meta.clone().unwrap_or_else(|| blank_meta(source));
         let lost = lost_stretch(doubted, &meta, source, now_ms)?;
-        meta.horizon_ms = meta.horizon_ms.max(cutover_horizon_ms(&meta));
+        meta.horizon_ms = meta.horizon_ms.max(meta.cutover_horizon_ms());
         let mut recovery = Self {
             lost,
             receipts: 0,

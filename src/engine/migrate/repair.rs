@@ -11,7 +11,6 @@ use crate::{
             refusals::refuse,
         },
         coordinator::Engine,
-        intake::classify::cutover_horizon_ms,
         log::replay::Replay,
         log::startup::{Source, check_cluster},
         state::fold::State,
@@ -104,7 +103,7 @@ impl Command for PositionMove {
     fn apply<S: Store>(self, engine: &mut Engine<S>) -> Result<(), Fault> {
         give_up_records(engine, ..);
         let meta = engine.state().meta.clone();
-        let (first_segment, horizon_ms) = (meta.first_segment, cutover_horizon_ms(&meta));
+        let (first_segment, horizon_ms) = (meta.first_segment, meta.cutover_horizon_ms());
         engine.overwrite(Entry::Forget { first_segment, horizon_ms });
         engine.overwrite(Entry::SourceBinding(Box::new(SourceBinding { cutover: None, ..meta.binding })));
         let tally = Tally::default();

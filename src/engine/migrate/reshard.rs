@@ -13,11 +13,7 @@ use super::{
     survey::{OldShard, Survey},
 };
 use crate::{
-    engine::{
-        coordinator::Engine,
-        intake::classify::{cutover_horizon_ms, receipt_key},
-        store::Store,
-    },
+    engine::{coordinator::Engine, intake::classify::receipt_key, store::Store},
     model::{
         AdminAction, Body, Classification, Code, Decoded, Entry, EventId, EventState, Fault, LostStretch,
         Operation, OperationState, Problem, Record, RecordLocation, ShardId, ShardMeta, SourceBinding, Tally,
@@ -182,6 +178,8 @@ impl<H: Host> Reshard<'_, H> {
             for body in bodies {
                 engine.keep(body);
             }
+            // Its new owner judges it afresh.
+            event.operations.iter_mut().for_each(|operation| operation.gives_way_to = None);
             engine.overwrite(Entry::Begin(Box::new(renumbered(event, engine))));
             host.flush_if_full(engine)?;
         }
@@ -217,7 +215,9 @@ impl<H: Host> Reshard<'_, H> {
         for shard in self.survey.to.shards() {
             for number in self.open_numbers(&shard) {
                 let event = self.engines[&shard].state().event(number).expect("it is open").clone();
-                self.spread(&shard, event, false)?;
+                if self.has_event(&shard, &event)? {
+                    self.spread(&shard, event, false)?;
+                }
             }
         }
         self.flush_all()
@@ -265,7 +265,7 @@ impl<H: Host> Reshard<'_, H> {
     fn reopen_shards(&mut self) -> Result<(), Fault> {
         let Survey { to, router, .. } = self.survey;
         let horizon_ms =
-            self.engines.values().filter_map(|engine| cutover_horizon_ms(&engine.state().meta)).max();
+            self.engines.values().filter_map(|engine| engine.state().meta.cutover_horizon_ms()).max();
         let mut engines: Vec<_> = self.engines.iter_mut().collect();
         engines.sort_by_key(|(shard, _)| is_old(self.survey, shard));
         for (shard, engine) in engines {

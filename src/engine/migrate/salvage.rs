@@ -6,6 +6,7 @@ use std::cmp::Reverse;
 use foldhash::HashSet;
 
 use super::host::{EachReceipt, Receipts};
+use crate::engine::state::history::events_by_fingerprint;
 use crate::{
     engine::{
         coordinator::Engine, intake::classify::receipt_key, log::replay::Replay, log::startup::Mark,
@@ -96,9 +97,12 @@ impl Receipts for Salvage {
     }
 }
 
-/// The shard's events, open or finished, that have this fingerprint.
+/// The shard's events, open or finished, that have this fingerprint. One that has given way to another shard's
+/// is left out, so that it is no reason not to bring that one here.
 pub(super) fn known_as<S: Store>(engine: &Engine<S>, fingerprint: u64) -> Result<Vec<EventState>, Fault> {
-    let mut known = engine.store.receipts(fingerprint)?;
-    known.extend(engine.state().with_fingerprint(fingerprint).cloned());
+    let mut known = events_by_fingerprint(engine.state(), &engine.store, fingerprint)?;
+    known.retain(|event| {
+        event.is_finished() || !(0..event.operations.len()).any(|place| event.gives_way(place))
+    });
     Ok(known)
 }

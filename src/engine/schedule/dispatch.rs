@@ -16,7 +16,7 @@ use crate::{
 impl<S: Store> Engine<S> {
     /// How many permits of the target it could use, at most.
     pub fn wanted(&self, target: usize) -> usize {
-        if self.draining { 0 } else { self.queue(target).ready() }
+        if self.is_halted() { 0 } else { self.queue(target).ready() }
     }
 
     pub(in crate::engine) fn queue(&self, target: usize) -> &TargetQueue {
@@ -48,7 +48,7 @@ impl<S: Store> Engine<S> {
     /// permit comes back with its call.
     pub fn claim(&mut self, target: usize, turn: Turn, permits: usize) -> Result<usize, Fault> {
         let mut used = 0;
-        while used < permits && !self.draining {
+        while used < permits && !self.is_halted() {
             let Parts { view, scheduler, random, .. } = self.parts();
             let Some((slot, task)) = scheduler.next_task(view, target, turn, random) else { break };
             let call = match task {
@@ -79,7 +79,7 @@ impl<S: Store> Engine<S> {
     /// If an operation waits to be the workflow's trial: whether a newcomer does.
     pub fn wanted_trial(&self, workflow: usize) -> Option<bool> {
         let work = self.scheduler.paused_work(workflow);
-        (!self.draining && !work.is_empty()).then(|| work.has_newcomer())
+        (!self.is_halted() && !work.is_empty()).then(|| work.has_newcomer())
     }
 
     /// Lets one operation of a paused workflow show whether the rejections are over.

@@ -19,7 +19,7 @@ const SORTED_PER_TURN: usize = 2_048;
 impl<S: Store> Engine<S> {
     /// Call this before asking what is [wanted](Self::wanted).
     pub fn prepare(&mut self) -> Result<(), Fault> {
-        if self.draining {
+        if self.is_halted() {
             return Ok(());
         }
         loop {
@@ -144,7 +144,8 @@ impl<S: Store> Engine<S> {
         if operation.has_code(Code::IdentityInUse) {
             self.move_on(slot, Next::state(operation.state));
         }
-        Ok(true)
+        self.bid(slot.event);
+        Ok(!self.scheduler.bids.keeps_back(slot.event))
     }
 
     /// Marks an operation as doubtful if it may have been sent in a stretch that the journal has lost.

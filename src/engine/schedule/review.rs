@@ -40,12 +40,12 @@ impl<S: Store> Engine<S> {
             // `pending` is a stack, and the earliest of these must get the identity first.
             let released = self.scheduler.end_identity_waits(&self.state, number);
             pending.extend(released.into_iter().rev().map(|slot| slot.event));
-            next = pending.pop();
+            next = pending.pop().inspect(|number| self.scheduler.bids.hasten(*number));
         }
     }
 
     /// Puts the operation where its need will be met, or holds it for a person.
-    pub(super) fn offer(&mut self, slot: Slot) {
+    pub(in crate::engine) fn offer(&mut self, slot: Slot) {
         let Parts { view, scheduler, .. } = self.parts();
         if let Some(problem) = view.find(slot).and_then(|open| scheduler.offer(&open)) {
             self.move_on(slot, Next::held(problem));

@@ -23,6 +23,7 @@ use crate::{
         calls::{call::Purpose, lookups::can_reconcile, policy::SEND_WITHIN_MS},
         catalog::Catalog,
         now::Now,
+        rivals::bids::Bids,
         route::{Inquiry, Route},
         sabotage::Sabotage,
         state::fold::State,
@@ -45,6 +46,7 @@ pub struct Scheduler {
     confirmable: HashMap<OperationKey, Slot>,
     opened_ms: u64,
     pub crowding: Crowding,
+    pub bids: Bids,
     /// Counts the events that have finished.
     pub finished: u64,
 }
@@ -98,6 +100,7 @@ impl Scheduler {
             confirmable: HashMap::default(),
             opened_ms: now.monotonic_ms,
             crowding: Crowding::default(),
+            bids: Bids::default(),
             finished: 0,
         }
     }
@@ -148,6 +151,8 @@ impl Scheduler {
             && wait.backoff_ms.is_none()
             && !wait.is_asking
             && !wait.awaits_identity
+            && !self.bids.keeps_back(event.number)
+            && !event.gives_way(open.place())
             && (self.lanes.has_turn(shard.catalog, event, open.place()) || Sabotage::DropKeyOrder.is_on())
             && (event.run_allows(open.place())
                 || Sabotage::UndoWithoutWaiting.is_on() && operation.undoes.is_some())
@@ -266,6 +271,7 @@ impl Scheduler {
             .iter()
             .all(|work| work.queue.is_empty() && !work.has_unsorted() && work.unchecked.is_empty())
             && self.awaiting_eligibility.is_empty()
+            && self.bids.is_idle()
             && self.paused.iter().all(PausedWork::is_empty)
             && self
                 .waits
@@ -395,6 +401,11 @@ impl Scheduler {
                 event.run_of(first.operation.into()).all(|(_, step)| step.state.is_final())
             })
         };
+        self.end_identity_waits_if(number, has_ended)
+    }
+
+    /// The same for those of its runs that are over, whatever their state.
+    pub fn end_identity_waits_if(&mut self, number: u64, has_ended: impl Fn(&Slot) -> bool) -> Vec<Slot> {
         let holders = Slot { event: number, operation: 0 }..=Slot { event: number, operation: u16::MAX };
         let ended = self.awaiting_identity.extract_if(holders, |holder, _| has_ended(holder));
         let released: Vec<Slot> = ended.flat_map(|(_, slots)| slots).collect();

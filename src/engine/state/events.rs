@@ -40,6 +40,11 @@ impl Events {
         self.unpacked.get(number).map(|indexed| &*indexed.event).or_else(|| self.packed.get(number))
     }
 
+    pub fn fingerprint_of(&self, number: u64) -> Option<u64> {
+        let kept = self.unpacked.get(number).map(|indexed| indexed.fingerprint);
+        kept.or_else(|| self.packed.get(number).map(EventState::fingerprint))
+    }
+
     pub fn get_mut(&mut self, number: u64) -> Option<&mut Indexed> {
         if !self.unpacked.has(number) {
             let event = Box::new(self.packed.take(number)?);
@@ -106,8 +111,7 @@ impl Events {
 
     /// The number of the open event that has this operation.
     pub fn number_with(&self, key: OperationKey) -> Option<u64> {
-        let number =
-            |event: &EventState| event.operations.iter().any(|it| it.key == key).then_some(event.number);
+        let number = |event: &EventState| event.place_to_decide(key).map(|_| event.number);
         self.active()
             .find_map(number)
             .or_else(|| self.packed.events_near(&key.0).find_map(|event| number(&event)))

@@ -8,7 +8,10 @@ use super::{
     operation,
 };
 use crate::{
-    engine::store::{Checkpoint, Receipt, Shelf},
+    engine::{
+        rivals::board::Place,
+        store::{Checkpoint, Receipt, Shelf},
+    },
     model::{
         Action, BodyRef, Classification, Definitions, Entry, EventState, Fault, Operation, OperationKey,
         OperationState, RecordLocation, ShardMeta, Slot, Tally, Totals, Version, count_by_name, to_cbor,
@@ -30,6 +33,8 @@ pub struct State {
     pins: Pins,
     parked_bytes: u64,
     unsaved: Unsaved,
+    /// Where the instance's other shards see which events it has in memory.
+    place: Option<Place>,
 }
 
 /// What has changed since the last checkpoint.
@@ -70,6 +75,24 @@ impl State {
     /// An empty state, which will keep its waiting events there rather than in memory.
     pub fn with_shelf(shelf: impl Shelf + 'static) -> Self {
         Self { events: Events::with_shelf(Box::new(shelf)), ..Self::default() }
+    }
+
+    /// From now on, other shards see its events. Call it before the state has any.
+    pub fn show_at(&mut self, place: Option<Place>) {
+        self.place = place;
+    }
+
+    pub fn place(&self) -> Option<&Place> {
+        self.place.as_ref()
+    }
+
+    /// Lets other shards see how far back this one has forgotten.
+    pub fn show_horizons(&self) {
+        self.place.iter().for_each(|place| place.show_horizons(&self.meta));
+    }
+
+    pub fn fingerprint_of(&self, number: u64) -> Option<u64> {
+        self.events.fingerprint_of(number)
     }
 
     pub fn restore_event(&mut self, event: EventState) {
@@ -274,6 +297,9 @@ impl State {
             Entry::Adopt { slot, workflow } => {
                 self.change_operation(slot, |changed, _| changed.workflow = Some(workflow))?
             }
+            Entry::GiveWay { slot, to } => {
+                self.change_operation(slot, |changed, _| changed.gives_way_to = to)?
+            }
             Entry::Suspect { slot, doubt } => self.change_operation(slot, |changed, _| {
                 (changed.doubt, changed.state) = (Some(doubt), OperationState::Uncertain);
             })?,
@@ -324,6 +350,7 @@ impl State {
 
     /// What the ledger needs in order to hold this state. Once it has it, call [`Self::saved`].
     pub fn checkpoint(&mut self) -> Checkpoint {
+        self.show_horizons();
         let Unsaved { receipts, unpinned, definitions, copies } = std::mem::take(&mut self.unsaved);
         let stored = |number: u64| {
             self.tidy();
@@ -346,6 +373,11 @@ impl State {
     pub fn saved(&mut self, checkpoint: &Checkpoint) {
         for receipt in &checkpoint.receipts {
             self.events.remove(receipt.number);
+            if let Some(place) =
+                self.place.as_ref().filter(|_| !self.events.has_fingerprint(receipt.fingerprint))
+            {
+                place.remove(receipt.fingerprint);
+            }
         }
     }
 
@@ -416,6 +448,7 @@ impl State {
             self.unsaved.receipts.push(Receipt::of(&event, fingerprint, self.meta.segment));
         }
         self.account(number, Footprint::default(), Footprint::of(&event));
+        self.place.iter().for_each(|place| place.add(fingerprint));
         self.events.insert(event, fingerprint);
     }
 

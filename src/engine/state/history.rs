@@ -30,3 +30,14 @@ pub fn events_under(
     let stored = store.receipts(fingerprint)?.into_iter();
     Ok(stored.chain(in_memory.into_iter().cloned()).filter(|event| event.has_id(id)).collect())
 }
+
+/// Whatever their IDs. Those in the ledger come first.
+pub fn events_by_fingerprint(
+    state: &State,
+    store: &impl Store,
+    fingerprint: u64,
+) -> Result<Vec<EventState>, Fault> {
+    let mut events = store.receipts(fingerprint)?;
+    events.extend(state.with_fingerprint(fingerprint).cloned());
+    Ok(events)
+}

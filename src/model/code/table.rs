@@ -39,6 +39,9 @@ codes! {
         /// The latest Kafka keys are encoded differently from earlier ones. Run
         /// [`migrate --topic T`](../operate/migrate.md).
         KeyEncodingChanged = "KEY_ENCODING_CHANGED",
+        /// A new topic's first events have the serial IDs and payloads of another topic's. Run
+        /// [`migrate --topic NEW --from OLD`](../operate/migrate.md), or add `topic=NEW` to `changes.new`.
+        RouteChanged = "ROUTE_CHANGED",
         /// The journal was written for another Kafka cluster. Check `kafka.brokers`, or run
         /// [`recover`](../operate/migrate.md#after-a-failover-to-a-mirrored-cluster).
         ClusterChanged = "CLUSTER_CHANGED",
@@ -94,6 +97,9 @@ codes! {
         WorkflowPaused = "WORKFLOW_PAUSED",
         /// An unfinished run has the same business identity. This run waits for it.
         IdentityInUse = "IDENTITY_IN_USE",
+        /// The instance has yet to read another shard's journal, so new events wait. If it lasts, see why Kafka does not
+        /// serve the journal that the message names.
+        CatchingUp = "CATCHING_UP",
         /// The schema registry does not answer. The shard waits until it does.
         RegistryUnavailable = "REGISTRY_UNAVAILABLE",
         /// The schema registry refuses the request, so the shard waits. Check `registry.auth`, `tls`, `url`
@@ -143,6 +149,10 @@ codes! {
         SameBody = "SAME_BODY",
         /// Another event has already made this effect, so this one is skipped.
         SameIdentity = "SAME_IDENTITY",
+        /// Another shard has run this workflow for the same event, so this copy is skipped.
+        SameEvent = "SAME_EVENT",
+        /// Two shards have both begun to call this event or identity. Look at both, then `cancel` or `retry` this one.
+        CalledTwice = "CALLED_TWICE",
         /// An event with the same business identity differed or did not complete. Either `dismiss` or
         /// `accept` this one.
         IdentityConflict = "IDENTITY_CONFLICT",
@@ -152,10 +162,10 @@ codes! {
         PreconditionFailed = "PRECONDITION_FAILED",
         /// The precondition gave no answer. Mend its request, then `retry`.
         PreconditionUnknown = "PRECONDITION_UNKNOWN",
-        /// The record has no Kafka key, so a copy could run on another shard. Give events one; `retry` sends
+        /// Under `recognition: partition`, the record has no Kafka key, so a copy could run on another shard. Give events one; `retry` sends
         /// this event.
         KeyMissing = "KEY_MISSING",
-        /// The Kafka key is encoded unlike the topic's others. If the converter changed,
+        /// Under `recognition: partition`, the Kafka key is encoded unlike the topic's others. If the converter changed,
         /// [`migrate`](../operate/migrate.md#one-odd-key) before you `retry`.
         KeyUnusual = "KEY_UNUSUAL",
         /// The record can no longer be read. The operation goes on when another copy arrives.

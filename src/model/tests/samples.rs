@@ -143,6 +143,8 @@ fn operation_with_every_field() -> Operation {
     Operation {
         case: None,
         intent: None,
+        identity: None,
+        gives_way_to: None,
         key: OperationKey([6; 16]),
         workflow: Some(Version::of("old")),
         step: 2,

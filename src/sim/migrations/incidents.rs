@@ -307,7 +307,7 @@ fn survey<'a>(host: &MemoryHost, from: &str, to: &'a str) -> Result<Survey<'a>, 
 fn plan_recovery(host: &MemoryHost, shard: &ShardId, doubted: Doubted) -> Result<Recovery, Fault> {
     let shards = host.shards.borrow();
     let own_ledger = shards[shard].store.ledger.borrow().clone();
-    let accounts = [(own_ledger.restore(), own_ledger), shards[shard].replay()?];
+    let accounts = [(own_ledger.restore(None), own_ledger), shards[shard].replay()?];
     let witnesses =
         accounts.into_iter().filter_map(|(replay, ledger)| Witness::new(replay, ledger)).collect();
     let salvage = Salvage::new(witnesses, None)?;

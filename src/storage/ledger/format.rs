@@ -76,7 +76,7 @@ pub struct Head {
     #[n(5)]
     pub definitions: u64,
     /// `None` in a ledger that release 0.1.0 wrote. Its owner then indexes every page.
-    #[n(6)]
+    #[n(7)]
     pub index: Option<IndexHead>,
 }
 

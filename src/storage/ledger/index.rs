@@ -1,7 +1,7 @@
 //! Which page of receipts has which term, for a shard's owner.
 //!
 //! The newest pages are indexed in memory. The others are in [runs](Run) on disk, of which only the filters are in
-//! memory, so a new event is seen to be new without a read.
+//! memory.
 
 use hashbrown::HashTable;
 
@@ -23,6 +23,8 @@ pub struct Index {
     unfiltered: Vec<Entry>,
     /// The pages before this one are forgotten, though a run may still name them.
     first_page: u32,
+    /// It is not being rebuilt, so what it lacks is not in the part of the journal that has been read.
+    pub is_whole: bool,
 }
 
 impl Index {
@@ -71,6 +73,14 @@ impl Index {
         recent.into_iter().rev().map(Ok).chain(older)
     }
 
+    /// For an event's or a version's term. It reads nothing from disk.
+    pub fn may_have(&self, term: Term) -> bool {
+        let hash = Hash::of(term);
+        !self.is_whole
+            || self.recent.iter_hash(hash.spread()).any(|(other, _)| *other == hash)
+            || self.runs.iter().any(|(_, filter)| filter.may_have(hash))
+    }
+
     /// Whether enough pages before `open_page` are full to make a run.
     pub fn is_run_due(&self, open_page: u32) -> bool {
         open_page >= self.recent_from + SIZES[0]
@@ -102,7 +112,9 @@ impl Index {
         for (run, _) in self.runs.extract_if(.., |(run, _)| is_gone(run)) {
             run.keys(view).for_each(|key| batch.remove(key));
         }
-        let Some(first_page) = first_page else { return *self = Self::default() };
+        let Some(first_page) = first_page else {
+            return *self = Self { is_whole: self.is_whole, ..Self::default() };
+        };
         self.recent.retain(|(_, page)| *page >= first_page);
         self.unfiltered.retain(|(_, page)| *page >= first_page);
         (self.first_page, self.recent_from) = (first_page, self.recent_from.max(start_of_run(first_page)));

@@ -2,10 +2,12 @@
 //! the truth: whatever is wrong with it, it is thrown away and built again.
 
 mod copies;
+mod directory;
 mod format;
 mod index;
 mod run;
 mod shard;
+mod sieve;
 #[cfg(test)]
 mod tests;
 mod view;
@@ -19,6 +21,7 @@ use std::{
     time::Duration,
 };
 
+use directory::Directory;
 #[cfg(fuzzing)]
 pub use format::{add_to_page, page_receipts};
 use parking_lot::{Mutex, RwLock};
@@ -49,6 +52,7 @@ pub struct Ledger {
     /// The number of the folder in use. Locked while that changes.
     folder: Mutex<u64>,
     current: Mutex<(u64, Database)>,
+    directory: Arc<Directory>,
 }
 
 impl Ledger {
@@ -85,7 +89,8 @@ impl Ledger {
         };
         std::fs::remove_file(opening).ok();
         let (number, db) = current?;
-        Ok(Self { dir, folder: Mutex::new(number), current: Mutex::new((number, share(db))) })
+        let directory = Arc::new(Directory::open(dir.join("sieve")));
+        Ok(Self { dir, directory, folder: Mutex::new(number), current: Mutex::new((number, share(db))) })
     }
 
     /// Which database [`Self::view`] now gives out.
@@ -94,7 +99,7 @@ impl Ledger {
     }
 
     pub fn view(&self, shard: &ShardId) -> View {
-        View::new(self.database(), shard)
+        View::new(self.database(), self.directory.clone(), shard)
     }
 
     pub fn shards(&self) -> Result<Vec<ShardId>, Fault> {
@@ -160,7 +165,7 @@ impl Ledger {
     /// Saves the next start a replay. Nothing depends on it.
     pub fn flush(&self) {
         let db = self.database().read().clone();
-        if let Err(error) = watched(|| db.flush()) {
+        if let Err(error) = watched(|| db.flush()).and_then(|_| Ok(self.directory.sieve.save()?)) {
             tracing::warn!(%error, "the ledger was not flushed");
         }
     }

@@ -5,7 +5,7 @@
 use std::ops::Range;
 
 use minicbor::{Decode, Encode};
-use xorf::{Filter, Xor16};
+use xorf::{Filter, Xor8};
 
 use super::{
     View,
@@ -66,8 +66,9 @@ pub struct Run {
     blocks: u32,
 }
 
-/// Which filtered hashes a run has. It is wrong about one in 65,536 of those that the run lacks.
-pub struct RunFilter(Xor16);
+/// Which filtered hashes a run has. It is wrong about one in 256 of those that the run lacks, which is
+/// enough behind the [sieve](super::sieve).
+pub struct RunFilter(Xor8);
 
 impl RunFilter {
     pub fn may_have(&self, hash: Hash) -> bool {
@@ -85,19 +86,18 @@ impl RunFilter {
             keys.push(same[0].0.0);
             keys.extend((same.len() > 1).then(|| same[0].0.repeated()));
         }
-        Self(Xor16::from(keys))
+        Self(Xor8::from(keys))
     }
 
     fn to_bytes(&self) -> Vec<u8> {
-        let cells = self.0.fingerprints.iter().flat_map(|cell| cell.to_le_bytes());
-        self.0.seed.to_le_bytes().into_iter().chain(cells).collect()
+        [&self.0.seed.to_le_bytes(), &self.0.fingerprints[..]].concat()
     }
 
     fn from_bytes(bytes: &[u8]) -> Option<Self> {
         let (seed, cells) = bytes.split_first_chunk()?;
-        let fingerprints: Box<[u16]> = cells.as_chunks().0.iter().copied().map(u16::from_le_bytes).collect();
+        let fingerprints: Box<[u8]> = cells.into();
         let block_length = Some(fingerprints.len() / 3).filter(|length| *length > 0)?;
-        Some(Self(Xor16 { seed: u64::from_le_bytes(*seed), block_length, fingerprints }))
+        Some(Self(Xor8 { seed: u64::from_le_bytes(*seed), block_length, fingerprints }))
     }
 }
 

@@ -3,19 +3,20 @@
 //! Receipts are packed into pages in arrival order. The [index](Index) maps a fingerprint to its pages, and each
 //! page confirms it.
 
-use std::collections::VecDeque;
+use std::{collections::VecDeque, sync::Arc};
 
 use foldhash::HashMap;
-use parking_lot::Mutex;
+use parking_lot::{Mutex, RwLock};
 
 use super::{
     View, fault,
     format::{self, Head, Kind, PAGE_BYTES, Segment, seal, seal_packed},
     index::Index,
+    sieve::Mark,
 };
 use crate::{
     engine::{Checkpoint, Receipt, Replay, State},
-    model::{Classification, Cursor, EventState, Fault, SUPERSEDING, Term, to_cbor},
+    model::{Classification, Cursor, EventState, Fault, SUPERSEDING, ShardId, Term, to_cbor},
 };
 
 /// Pages per step of a trim, which shares the shard's time with live traffic.
@@ -24,7 +25,8 @@ const PAGES_AT_HAND: usize = 8;
 
 pub struct ShardLedger {
     view: View,
-    index: Index,
+    /// The instance's other shards look into it too.
+    index: Arc<RwLock<Index>>,
     segments: Vec<Segment>,
     /// The last page, which is written again until it is full.
     tail: Vec<u8>,
@@ -60,7 +62,7 @@ impl ShardLedger {
     pub fn open(view: View) -> Result<Self, Fault> {
         let mut ledger = Self { definitions: view.definitions()?.count(), ..Self::empty(view.clone()) };
         match view.head()? {
-            Some(head) => ledger.open_index(head)?,
+            Some(head) => ledger.fill_sieve(&head).and_then(|()| ledger.open_index(head))?,
             None => view.scan(Kind::Page, &mut |_, _| Err(format::damaged("the head")))?,
         }
         view.scan(Kind::Pinned, &mut |page, _| {
@@ -74,16 +76,64 @@ impl ShardLedger {
         Ok(ledger)
     }
 
+    /// Adds the receipts that have come since the sieve was saved.
+    fn fill_sieve(&self, head: &Head) -> Result<(), Fault> {
+        let (View { directory, shard, .. }, journal) = (&self.view, head.cursor.journal);
+        let reached =
+            directory.sieve.mark(shard).filter(|mark| mark.journal == journal).map(|mark| mark.reached);
+        let (last_segment, count) = reached.unwrap_or_default();
+        for Segment { segment, first_page, last_page, receipts, .. } in
+            head.segments.iter().filter(|it| it.segment >= last_segment)
+        {
+            let mut missing = receipts.saturating_sub(if *segment == last_segment { count } else { 0 });
+            for page in (*first_page..=*last_page).rev() {
+                if missing == 0 {
+                    break;
+                }
+                self.view.with_page(page, &mut |page| {
+                    let fingerprints = format::page_receipts(page).map(|(fingerprint, _)| fingerprint);
+                    directory.sieve.add(
+                        shard,
+                        journal,
+                        *segment,
+                        fingerprints.inspect(|_| missing = missing.saturating_sub(1)),
+                    );
+                    Ok(())
+                })?;
+            }
+        }
+        self.mark_sieve(head);
+        Ok(())
+    }
+
+    fn mark_sieve(&self, head: &Head) {
+        let reached = head.segments.last().map_or((0, 0), |last| (last.segment, last.receipts));
+        let mark = Mark { journal: head.cursor.journal, reached, first_segment: head.meta.first_segment };
+        self.view.directory.sieve.advance(&self.view.shard, mark);
+    }
+
+    /// It has all that the journal had when it was last read, so other shards may go by its index.
+    pub fn set_whole(&self) {
+        self.index.write().is_whole = true;
+    }
+
+    /// See [`crate::engine::Store::shards_with`].
+    pub fn shards_with(&self, fingerprint: u64, topic: Option<&str>) -> Vec<ShardId> {
+        self.view.directory.shards_with(fingerprint, topic)
+    }
+
     /// Reads the runs' filters, and the pages that are in no run.
     fn open_index(&mut self, mut head: Head) -> Result<(), Fault> {
         let (view, mut receipts) = (self.view.clone(), 0);
         let saved = head.index.clone().unwrap_or_default();
-        (self.index, self.segments) =
-            (Index::open(&view, &saved, head.pages().start)?, head.segments.clone());
+        *self.index.write() = Index::open(&view, &saved, head.pages().start)?;
+        self.segments = head.segments.clone();
         view.each_page_from(saved.recent_from, &mut |page, bytes| {
             for (fingerprint, receipt) in format::page_receipts(bytes) {
                 let event: EventState = format::decode(receipt)?;
-                event.terms(fingerprint, &event.operations).for_each(|term| self.index.add(term, page));
+                event
+                    .terms(fingerprint, &event.operations)
+                    .for_each(|term| self.index.write().add(term, page));
                 receipts += 1;
             }
             bytes.clone_into(&mut self.tail);
@@ -125,7 +175,8 @@ impl ShardLedger {
     }
 
     pub fn clear(&mut self) -> Result<(), Fault> {
-        let View { db, shard } = &self.view;
+        let View { db, shard, .. } = &self.view;
+        self.index.write().is_whole = false;
         // The head goes first: what a crash leaves after that fails the counts, and is thrown away.
         for kind in Kind::ALL {
             let db = db.read();
@@ -143,6 +194,10 @@ impl ShardLedger {
     pub fn store(&mut self, checkpoint: &Checkpoint, cursor: &Cursor) -> Result<(), Fault> {
         let (shard, mut batch) = (self.view.shard.clone(), sled::Batch::default());
         let first_page = self.last_page().unwrap_or(0);
+        for receipts in checkpoint.receipts.chunk_by(|a, b| a.segment == b.segment) {
+            let fingerprints = receipts.iter().map(|receipt| receipt.fingerprint);
+            self.view.directory.sieve.add(&shard, cursor.journal, receipts[0].segment, fingerprints);
+        }
         self.add_receipts(&checkpoint.receipts, &mut batch);
         let new_pages = first_page..self.last_page().unwrap_or(0);
         self.forget(checkpoint.meta.first_segment, &mut batch);
@@ -170,6 +225,7 @@ impl ShardLedger {
             index: None,
         };
         self.apply(batch, Some(&mut head))?;
+        self.mark_sieve(&head);
         let mut parked = checkpoint.unpinned.iter().filter(|(_, event)| event.is_some());
         parked.try_for_each(|(number, _)| self.view.settle(&Kind::Open.key(&shard, *number)))?;
         new_pages.into_iter().try_for_each(|page| self.view.settle(&Kind::Page.key(&shard, page.into())))?;
@@ -178,7 +234,8 @@ impl ShardLedger {
 
     /// Oldest first. Of those of which only the latest counts, it leaves out all but one page's.
     pub fn receipts(&self, fingerprint: u64) -> Result<Vec<EventState>, Fault> {
-        self.receipts_from(fingerprint, 0)
+        let may_be_known = self.view.directory.sieve.may_have(fingerprint);
+        if may_be_known { self.receipts_from(fingerprint, 0) } else { Ok(Vec::new()) }
     }
 
     pub fn receipt_count(&self) -> u64 {
@@ -209,13 +266,14 @@ impl ShardLedger {
 
     fn empty(view: View) -> Self {
         let (index, segments, tail, at_hand, unpinned) = Default::default();
+        view.directory.register(&view.id, Arc::clone(&index));
         Self { view, index, segments, tail, at_hand, pinned_pages: 0, definitions: 0, unpinned }
     }
 
     /// The head enters with the batch, and then names the index as it is now.
     fn apply(&self, mut batch: sled::Batch, head: Option<&mut Head>) -> Result<(), Fault> {
         if let Some(head) = head {
-            head.index = Some(self.index.head());
+            head.index = Some(self.index.read().head());
             batch.insert(Kind::Head.key(&self.view.shard, 0), format::seal_head(head));
         }
         super::watched(|| self.view.db.read().apply_batch(batch)).map_err(fault)
@@ -223,9 +281,9 @@ impl ShardLedger {
 
     /// Each run has a batch of its own, since the next may have to read it.
     fn write_runs(&mut self, open_page: u32, mut head: Option<&mut Head>) -> Result<(), Fault> {
-        while self.index.is_run_due(open_page) {
+        while self.index.read().is_run_due(open_page) {
             let mut batch = sled::Batch::default();
-            let run = self.index.write_run(&self.view, &mut batch)?;
+            let run = self.index.write().write_run(&self.view, &mut batch)?;
             self.apply(batch, head.as_deref_mut())?;
             run.keys(&self.view).try_for_each(|key| self.view.settle(&key))?;
         }
@@ -233,7 +291,8 @@ impl ShardLedger {
     }
 
     fn receipts_from(&self, fingerprint: u64, first_page: u32) -> Result<Vec<EventState>, Fault> {
-        let mut pages: Vec<u32> = self.pages_with(Term::Event, fingerprint).collect::<Result<_, _>>()?;
+        let mut pages: Vec<u32> =
+            self.pages_with(&self.index.read(), Term::Event, fingerprint).collect::<Result<_, _>>()?;
         if fingerprint >= SUPERSEDING {
             pages.extend(self.latest_page(fingerprint)?);
         }
@@ -247,12 +306,13 @@ impl ShardLedger {
     }
 
     fn latest_page(&self, fingerprint: u64) -> Result<Option<u32>, Fault> {
-        self.pages_with(Term::LastVersion, fingerprint).next().transpose()
+        self.pages_with(&self.index.read(), Term::LastVersion, fingerprint).next().transpose()
     }
 
     /// The pages that have the fingerprint as this kind of term, newest first.
     fn pages_with(
         &self,
+        index: &Index,
         kind: fn(u64) -> Term,
         fingerprint: u64,
     ) -> impl Iterator<Item = Result<u32, Fault>> {
@@ -260,7 +320,7 @@ impl ShardLedger {
         let at_hand =
             move || self.at_hand.lock().iter().find(|(_, page)| has_it(page)).map(|(number, _)| *number);
         let confirm = move |number: u32| self.read_page(number, |page| Ok(has_it(page).then_some(number)));
-        let hits = self.index.pages_with(&self.view, kind(fingerprint), at_hand);
+        let hits = index.pages_with(&self.view, kind(fingerprint), at_hand);
         hits.filter_map(move |hit| hit.and_then(confirm).transpose())
     }
 
@@ -293,6 +353,8 @@ impl ShardLedger {
     }
 
     fn add_receipts(&mut self, receipts: &[Receipt], batch: &mut sled::Batch) {
+        let shared = self.index.clone();
+        let mut pages = shared.write();
         for (index, receipt) in receipts.iter().enumerate() {
             let next_page = self.last_page().map_or(0, |last| last + 1);
             match self.segments.last_mut().filter(|last| last.segment == receipt.segment) {
@@ -317,7 +379,7 @@ impl ShardLedger {
             let page = last.last_page;
             format::add_to_page(&mut self.tail, receipt.fingerprint, &receipt.bytes);
             last.last_page_bytes = Some(self.tail.len() as u32);
-            receipt.terms.iter().for_each(|term| self.index.add(*term, page));
+            receipt.terms.iter().for_each(|term| pages.add(*term, page));
             let page_goes_on = receipts.get(index + 1).is_some_and(|next| next.segment == receipt.segment);
             if !page_goes_on || self.tail.len() >= PAGE_BYTES {
                 batch.insert(Kind::Page.key(&self.view.shard, page.into()), seal_packed(&self.tail));
@@ -334,7 +396,7 @@ impl ShardLedger {
         self.segments.drain(..count);
         // Pages count from 0 again once all are forgotten.
         self.at_hand.get_mut().clear();
-        self.index.forget(&self.view, self.segments.first().map(|first| first.first_page), batch);
+        self.index.write().forget(&self.view, self.segments.first().map(|first| first.first_page), batch);
     }
 
     fn replace_pinned(&mut self, events: &[Vec<u8>], batch: &mut sled::Batch) {

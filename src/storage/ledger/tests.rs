@@ -1,4 +1,5 @@
 mod index;
+mod sieve;
 
 use std::collections::BTreeMap;
 

@@ -4,10 +4,13 @@
 use std::{
     collections::{BTreeMap, BTreeSet},
     ops::Range,
+    sync::Arc,
 };
 
 use super::{
-    Database, fault,
+    Database,
+    directory::Directory,
+    fault,
     format::{self, Head, IndexHead, Kind},
     run::Hash,
 };
@@ -24,6 +27,9 @@ type PageVisitor<'a> = dyn FnMut(u32, &[u8]) -> Result<bool, Fault> + 'a;
 #[derive(Clone)]
 pub struct View {
     pub(super) db: Database,
+    pub(super) directory: Arc<Directory>,
+    pub(super) id: ShardId,
+    /// As it stands in keys.
     pub(super) shard: String,
 }
 
@@ -35,8 +41,8 @@ pub struct Saved {
 }
 
 impl View {
-    pub(super) fn new(db: Database, shard: &ShardId) -> Self {
-        Self { db, shard: shard.to_string() }
+    pub(super) fn new(db: Database, directory: Arc<Directory>, shard: &ShardId) -> Self {
+        Self { db, directory, id: shard.clone(), shard: shard.to_string() }
     }
 
     pub fn saved(&self) -> Result<Option<Saved>, Fault> {
@@ -123,10 +129,7 @@ impl View {
         };
         let (indexed, recent_from) = self.pages_with(terms)?;
         for page in indexed {
-            // If it has been forgotten, another comes first.
-            self.each_page_from(page, &mut |number, bytes| {
-                Ok(number == page && visit(number, bytes).map(|_| false)?)
-            })?;
+            self.with_page(page, &mut |bytes| visit(page, bytes).map(drop))?;
         }
         self.each_page_from(recent_from, &mut visit)
     }
@@ -210,18 +213,30 @@ impl View {
 
     /// Stops when `goes_on` returns false.
     pub fn each_receipt_from_newest(&self, mut goes_on: impl FnMut(EventState) -> bool) -> Result<(), Fault> {
-        for found in self.all_of(Kind::Page).rev() {
-            let (key, page) = found.map_err(fault)?;
-            self.settle(&key)?;
-            let page = format::unseal(&page)?;
-            let receipts: Vec<_> = format::page_receipts(&page).collect();
-            for (_, event) in receipts.into_iter().rev() {
-                if !goes_on(format::decode(event)?) {
-                    return Ok(());
+        let mut is_over = false;
+        for number in self.head()?.map_or(0..0, |head| head.pages()).rev() {
+            self.with_page(number, &mut |page| {
+                for (_, event) in format::page_receipts(page).collect::<Vec<_>>().into_iter().rev() {
+                    is_over = is_over || !goes_on(format::decode(event)?);
                 }
+                Ok(())
+            })?;
+            if is_over {
+                break;
             }
         }
         Ok(())
+    }
+
+    /// Does nothing if the page has been forgotten.
+    pub(super) fn with_page(
+        &self,
+        number: u32,
+        read: &mut dyn FnMut(&[u8]) -> Result<(), Fault>,
+    ) -> Result<(), Fault> {
+        self.each_page_from(number, &mut |first, page| {
+            if first == number { read(page) } else { Ok(()) }.map(|()| false)
+        })
     }
 
     pub(super) fn head(&self) -> Result<Option<Head>, Fault> {

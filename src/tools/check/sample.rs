@@ -7,6 +7,7 @@ use std::{
 };
 
 use super::report::Report;
+use crate::config::Recognition;
 use crate::{
     config::Config,
     decode::file::Records,
@@ -96,7 +97,8 @@ impl<'a> Sample<'a> {
         if event.created_ms.is_none() {
             self.undated.add(&event.topic);
         }
-        match self.try_workflows(&event, record.key.is_none() && partitions > 1) {
+        let is_apart = partitions > 1 && self.config.recognition == Recognition::Partition;
+        match self.try_workflows(&event, record.key.is_none() && is_apart) {
             Ok(matched) => self.unmatched += usize::from(!matched),
             Err(problem) => self.hold(problem, &event.topic),
         }

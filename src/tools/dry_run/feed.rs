@@ -2,7 +2,6 @@
 
 use std::{
     cell::RefCell,
-    collections::BTreeMap,
     io::BufRead,
     rc::Rc,
     sync::Arc,
@@ -14,12 +13,16 @@ use parking_lot::Mutex;
 use super::{
     lines::{Kind, Line, Printer},
     receipt_cap::ReceiptCap,
-    shard::{Shard, wall_ms},
+    shard::{Shard, Shards, wall_ms},
 };
 use crate::{
-    config::{Config, Kafka, Start, is_topic_name},
+    config::{Config, Kafka, Recognition, Start, is_topic_name},
     decode::file::Records,
-    engine::log::startup::{self, Arrival, Source},
+    engine::{
+        log::startup::{self, Arrival, Source},
+        memory::{Forgetting, MemoryStore},
+        rivals::board::Board,
+    },
     kafka::Cluster,
     model::{Code, Fault, Origin, Problem, Record, ShardId},
     runtime::handled_until,
@@ -37,12 +40,17 @@ pub struct Feed {
     casting: Casting,
     cap: Rc<RefCell<ReceiptCap>>,
     printer: Arc<Mutex<Printer>>,
-    shards: BTreeMap<ShardId, Shard>,
+    shards: Shards,
+    /// With what the shards share, and no ledger of its own.
+    store: MemoryStore,
+    board: Option<Arc<Board>>,
 }
 
 impl Feed {
     pub fn new(config: Arc<Config>, casting: Casting, remember: usize, printer: Arc<Mutex<Printer>>) -> Self {
-        Self { config, casting, cap: ReceiptCap::shared(remember), printer, shards: BTreeMap::new() }
+        let board = (config.recognition == Recognition::Deployment).then(Board::for_one_process);
+        let (cap, shards, store) = (ReceiptCap::shared(remember), Shards::new(), MemoryStore::default());
+        Self { config, casting, cap, printer, shards, store, board }
     }
 
     pub fn read_file(&mut self, file: impl BufRead) -> Result<(), Failure> {
@@ -150,7 +158,7 @@ impl Feed {
                 failure.as_ref().map_or(Ok(()), |why| Err(Fault::outage("go on", why)))
             });
             failure.map_or(read.map_err(Failure::from), Err)?;
-            self.shards.get_mut(&id).expect("it is open").pass(until)?;
+            with_others(&mut self.shards, &id, |shard, others| shard.pass(until, others))?;
             is_caught_up &= until == end;
         }
         Ok(is_caught_up)
@@ -158,19 +166,25 @@ impl Feed {
 
     fn open(&mut self, id: &ShardId, source: &Source, handled_until: Option<i64>) -> Result<(), Fault> {
         let (binding, read) = startup::first_binding(source, Origin::default(), handled_until, wall_ms());
-        self.shards.insert(
-            id.clone(),
-            Shard::open(self.config.clone(), id.clone(), binding, read, self.cap.clone())?,
-        );
+        let store = self.store.beside(id, Forgetting::OnRequest, self.board.as_ref());
+        let shard = Shard::open(self.config.clone(), id.clone(), binding, read, store, self.cap.clone())?;
+        self.shards.insert(id.clone(), Box::new(shard));
         Ok(())
     }
 
     fn take(&mut self, id: &ShardId, record: &Record) -> Result<(), Failure> {
-        let shard = self.shards.get_mut(id).expect("it is open");
-        if !shard.is_paused() {
-            let lines = shard.take(record, &self.casting)?;
+        if !self.shards[id].is_paused() {
+            let lines =
+                with_others(&mut self.shards, id, |shard, others| shard.take(record, &self.casting, others))?;
             self.printer.lock().print(&lines)?;
         }
         Ok(())
     }
+}
+
+fn with_others<T>(shards: &mut Shards, id: &ShardId, work: impl FnOnce(&mut Shard, &Shards) -> T) -> T {
+    let mut shard = shards.remove(id).expect("it is open");
+    let result = work(&mut shard, shards);
+    shards.insert(id.clone(), shard);
+    result
 }

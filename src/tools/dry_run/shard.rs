@@ -1,6 +1,6 @@
 //! One shard's driver. It takes a record at a time, and every call succeeds at once.
 
-use std::{cell::RefCell, rc::Rc, sync::Arc, time::Instant};
+use std::{cell::RefCell, collections::BTreeMap, rc::Rc, sync::Arc, time::Instant};
 
 use super::{
     lines::{Kind, Line, Named},
@@ -12,7 +12,7 @@ use crate::{
     engine::{
         Call, Now, Resolution, Returned, Setup, State, Store, Verb,
         driver::Driver,
-        memory::{Forgetting, MemoryJournal, MemoryStore, decode_event},
+        memory::{MemoryJournal, MemoryStore, decode_event},
     },
     model::{
         Classification, Code, Decoded, Digest, EventState, Fault, OperationKey, OperationState, Problem,
@@ -21,6 +21,8 @@ use crate::{
     registry,
     tools::drill::Casting,
 };
+
+pub type Shards = BTreeMap<ShardId, Box<Shard>>;
 
 pub struct Shard {
     driver: Driver<MemoryStore>,
@@ -53,6 +55,7 @@ impl Shard {
         id: ShardId,
         binding: SourceBinding,
         read: i64,
+        store: MemoryStore,
         cap: Rc<RefCell<ReceiptCap>>,
     ) -> Result<Self, Fault> {
         let now = Now { wall_ms: wall_ms(), monotonic_ms: 0 };
@@ -64,7 +67,7 @@ impl Shard {
             environment: |name| std::env::var(name).ok(),
             seed: 0,
         };
-        let driver = journal.open_unlimited(setup, MemoryStore::new(Forgetting::OnRequest), now)?;
+        let driver = journal.open_unlimited(setup, store, now)?;
         Ok(Self { driver, journal, cap, config, opened: Instant::now() })
     }
 
@@ -77,10 +80,10 @@ impl Shard {
     }
 
     /// What is left before `offset` is transaction markers, or was compacted away.
-    pub fn pass(&mut self, offset: i64) -> Result<(), Fault> {
+    pub fn pass(&mut self, offset: i64, others: &Shards) -> Result<(), Fault> {
         self.driver.engine_mut().pass(offset);
         self.driver.write()?;
-        self.carry_out(&mut Progress::default()).map(drop)
+        self.carry_out(&mut Progress::default(), others).map(drop)
     }
 
     /// As a real run would be, until a person resumed it.
@@ -88,7 +91,7 @@ impl Shard {
         !self.driver.engine().wants_record()
     }
 
-    pub fn take(&mut self, record: &Record, casting: &Casting) -> Result<Vec<Line>, Fault> {
+    pub fn take(&mut self, record: &Record, casting: &Casting, others: &Shards) -> Result<Vec<Line>, Fault> {
         let now = Now { wall_ms: wall_ms(), monotonic_ms: self.opened.elapsed().as_millis() as u64 };
         self.driver.tick(now);
         let meta = &self.state().meta;
@@ -97,14 +100,14 @@ impl Shard {
         let (_, line) = self.read(record)?;
         self.driver.read(record.clone())?;
         loop {
-            while self.advance(record, casting, now, &mut progress)? {}
+            while self.advance(record, casting, now, &mut progress, others)? {}
             if !self.decide(&line, &mut progress)? {
                 break;
             }
         }
         self.driver.engine_mut().want_checkpoint();
         self.driver.write()?;
-        self.carry_out(&mut progress)?;
+        self.carry_out(&mut progress, others)?;
 
         let event = self.event(&progress).cloned();
         if event.as_ref().is_none_or(EventState::is_finished) {
@@ -160,10 +163,13 @@ impl Shard {
         casting: &Casting,
         now: Now,
         progress: &mut Progress,
+        others: &Shards,
     ) -> Result<bool, Fault> {
         let mut no_more: &[Record] = &[];
         self.driver.turn(&mut no_more, || now)?;
-        let Some(calls) = self.carry_out(progress)? else { return Ok(self.driver.is_due(now.monotonic_ms)) };
+        let Some(calls) = self.carry_out(progress, others)? else {
+            return Ok(self.driver.is_due(now.monotonic_ms));
+        };
         for mut call in calls {
             let mut reply = Reply::answered(Verdict::Done, Response { status: 200, ..Response::default() });
             let (details, mut report) = (request::stand_ins(&call, casting), None);
@@ -196,8 +202,13 @@ impl Shard {
     }
 
     /// Returns the calls that the driver's write permits, if it has made one.
-    fn carry_out(&mut self, progress: &mut Progress) -> Result<Option<Vec<Call>>, Fault> {
+    fn carry_out(&mut self, progress: &mut Progress, others: &Shards) -> Result<Option<Vec<Call>>, Fault> {
         let Some(written) = self.journal.carry_out(&mut self.driver)? else { return Ok(None) };
+        if let Some(query) = written.query {
+            let found =
+                query.iter().map(|(id, fingerprints)| others[id].driver.engine().findings(fingerprints));
+            self.driver.answered(found.collect::<Result<_, _>>()?)?;
+        }
         // Nobody will read the journal.
         self.journal.cut(self.journal.end_offset());
         for receipt in &written.receipts {

@@ -6,6 +6,11 @@ use crate::{admin::*, support::*};
 
 const OBJECT: &str = r#"{"t":1}"#;
 
+/// Only there can a copy under another encoding pass for new.
+fn apart() -> serde_json::Value {
+    json!({ "recognition": "partition" })
+}
+
 fn two_partitions(label: &str) -> Scene {
     Scene::on(Stack::shared(), label, 2, Receiver::start(Mode::Keyless))
 }
@@ -36,7 +41,7 @@ fn a_quoted_key_among_plain_ones_is_held_alone() {
     let scene = two_partitions("quoted_key");
     scene.produce(events(0..10, 10));
     scene.produce([keyed(10, r#""quoted""#)].into_iter().chain(events(11..20, 10)));
-    let mut oncebox = scene.start(json!({}));
+    let mut oncebox = scene.start(apart());
     oncebox.wait_for_counts(&[("/operations/succeeded", 19), ("/operations/held", 1)]);
     let held = oncebox.list("held").remove(0);
     assert_eq!((text(&held, "code"), scene.receiver.requests()), ("KEY_UNUSUAL", 19));
@@ -48,7 +53,7 @@ fn a_quoted_key_among_plain_ones_is_held_alone() {
 #[test]
 fn a_quoted_first_key_stops_nothing_and_its_plain_copy_is_not_called() {
     let scene = Scene::new("quoted_first", Mode::Keyless);
-    let mut oncebox = scene.instance(json!({}));
+    let mut oncebox = scene.instance(apart());
     scene.produce([quoted(Record::event(0, "first"))]);
     oncebox.drain();
     scene.produce(events(1..30, 30));
@@ -70,5 +75,6 @@ fn a_converter_that_was_changed_and_put_back_repeats_nothing() {
     scene.produce(events(10..20, 10).map(|record| Record { key: format!("later-{}", record.key), ..record }));
     oncebox.drain();
     scene.assert_once_in_order(0..20);
-    assert!(!oncebox.list("held").is_empty(), "no copy has reached another partition");
+    assert!(!oncebox.list("skipped").is_empty(), "no copy has reached another partition");
+    assert_eq!(oncebox.list("held"), [json!(0); 0]);
 }

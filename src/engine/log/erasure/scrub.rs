@@ -26,7 +26,7 @@ pub fn event_of(entry: &Entry) -> Option<u64> {
         | Entry::SourceBinding(_)
         | Entry::AdminAction(_) => None,
         Entry::Base(_) | Entry::BaseEnd | Entry::Forget { .. } => None,
-        Entry::Rewritten(_) | Entry::Copied { .. } => None,
+        Entry::Rewritten(_) | Entry::Copied { .. } | Entry::GiveWay { .. } => None,
     }
 }
 
