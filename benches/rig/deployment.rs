@@ -92,19 +92,33 @@ pub struct Deployment {
     dir: TempDir,
     address: SocketAddr,
     http: Client,
+    /// It deletes the topics when it is dropped.
+    is_first_instance: bool,
 }
 
 impl Deployment {
     pub fn new(site: &'static Site, topic: &Topic) -> Result<Self> {
+        Self::named(site, unique_name(), topic.name.clone(), topic.partitions)
+    }
+
+    /// With a data directory of its own.
+    pub fn another_instance(&self) -> Result<Self> {
+        let mut other = Self::named(self.site, self.name.clone(), self.topic.clone(), self.partitions)?;
+        other.is_first_instance = false;
+        Ok(other)
+    }
+
+    fn named(site: &'static Site, name: String, topic: String, partitions: i32) -> Result<Self> {
         Ok(Self {
             site,
-            name: unique_name(),
-            topic: topic.name.clone(),
-            partitions: topic.partitions,
+            name,
+            topic,
+            partitions,
             // Not the temporary directory, which may be in memory.
             dir: TempDir::with_prefix_in("data-", std::path::absolute(&site.options.out)?)?,
             address: ([127, 0, 0, 1], 0).into(),
             http: Client::builder().no_proxy().build()?,
+            is_first_instance: true,
         })
     }
 
@@ -175,6 +189,21 @@ impl Deployment {
         })
     }
 
+    pub fn running_shards(&self) -> u64 {
+        self.metrics([r#"oncebox_shards{state="running"}"#])[0]
+    }
+
+    /// How long `oncebox audit` takes, in ms.
+    pub fn audit(&self) -> Result<f64> {
+        let (began, output) = (std::time::Instant::now(), self.command("audit")?.output()?);
+        if !output.status.success() || output.stdout.iter().filter(|byte| **byte == b'\n').count() <= 200 {
+            return Err(
+                format!("`audit` gave no whole page: {}", String::from_utf8_lossy(&output.stderr)).into()
+            );
+        }
+        Ok(began.elapsed().as_secs_f64() * 1000.0)
+    }
+
     pub fn receipts(&self) -> u64 {
         self.metrics(["oncebox_receipts{"])[0]
     }
@@ -220,7 +249,7 @@ impl Deployment {
 impl Drop for Deployment {
     fn drop(&mut self) {
         let _ = fs::copy(self.dir.path().join("log"), self.site.options.out.join("oncebox.log"));
-        self.site.kafka.delete_topics(|topic| topic.contains(&self.name));
+        self.site.kafka.delete_topics(|topic| self.is_first_instance && topic.contains(&self.name));
     }
 }
 

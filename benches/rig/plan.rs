@@ -28,6 +28,9 @@ pub enum Trial {
     Fill(u64),
     Grow(u64),
     Rebuild(u64),
+    Takeover(u64),
+    /// Three instances, which recognise each other's events or do not.
+    Group(bool),
     Snapshot,
     Kill(Contender, Contract),
     /// This many keys get this status.
@@ -59,7 +62,7 @@ impl Trial {
 
     /// The others take too long for what a second figure would add, and run in the first round only.
     pub fn repeats(self) -> bool {
-        matches!(self, Backlog(..) | Latency(_) | Grow(_) | Rebuild(1) | Snapshot)
+        matches!(self, Backlog(..) | Latency(_) | Grow(_) | Rebuild(1) | Snapshot | Group(_))
             || matches!(self, BadKeys(..) | BusyKey(..100_000) | SlowTenant | Overload(..) | Mail(_))
     }
 
@@ -79,6 +82,9 @@ impl Trial {
             Fill(times) => &format!("filling history ×{times}"),
             Grow(times) => &format!("new events on history ×{times}"),
             Rebuild(times) => &format!("rebuilding history ×{times}"),
+            Takeover(times) => &format!("taking over history ×{times}"),
+            Group(true) => "three instances",
+            Group(false) => "three instances, each partition apart",
             Snapshot => "known events again",
             Kill(Oncebox, Contract::Key) => "killed, with a key",
             Kill(Oncebox, Contract::Lookup) => "killed, with a lookup",
@@ -135,8 +141,9 @@ pub static SCENARIOS: &[Scenario] = &[
     scenario("history", &[Fill(1), Fill(10), Grow(1), Grow(10)]),
     Scenario {
         by_default: false,
-        ..scenario("history-40m", &[Fill(1), Fill(100), Grow(1), Grow(100), Rebuild(100)])
+        ..scenario("history-40m", &[Fill(1), Fill(100), Grow(1), Grow(100), Takeover(1), Takeover(100)])
     },
+    scenario("group", &[Group(true), Group(false)]),
     scenario("rebuild", &[BASELINE, Rebuild(1)]),
     scenario("snapshot", &[BASELINE, Snapshot]),
     scenario("lag", &[BASELINE, DeepLag]),

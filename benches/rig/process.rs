@@ -71,6 +71,11 @@ impl Process {
         wait_until("a clean exit", || self.has_succeeded())
     }
 
+    pub fn set_frozen(&self, is_frozen: bool) {
+        // SAFETY: no memory is involved, and a child that has not been reaped still owns its pid.
+        unsafe { libc::kill(self.pid(), if is_frozen { libc::SIGSTOP } else { libc::SIGCONT }) };
+    }
+
     pub fn kill(&mut self) {
         let _ = self.child.kill();
         let _ = self.child.wait();

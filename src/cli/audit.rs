@@ -107,6 +107,7 @@ impl Args {
             accept_gap: self.accept_gap,
             cursor: None,
             limit: None,
+            latest: None,
         };
         Query {
             locator: self.deployment.locator(),
@@ -122,9 +123,11 @@ impl Args {
 }
 
 pub async fn run(args: Args) -> Result<(), Failure> {
-    let (query, limit) = (args.query(), args.limit.map(usize::from));
+    let (mut query, limit) = (args.query(), args.limit.map(usize::from));
     let Some(format) = args.format() else {
         let mut latest = table::Latest::new(limit);
+        // One more shows whether there are earlier ones.
+        query.filter.latest = Some(latest.most + 1);
         let add = |page: Trail| {
             latest.add(page.rows);
             Ok(())

@@ -131,7 +131,10 @@ fn two_topics_feed_two_workflows_and_a_person_decides_about_the_copy_that_ran() 
     let (moved, mut config) = (moved_topic(&scene), config(&scene));
     config["workflows"]["crm"] = workflow(json!({ "path": "/crm" }));
     config["workflows"]["crm"]["match"] = json!({ "topic": moved });
-    reject_once(&scene, 0..1);
+    scene.receiver.script(|call| match (call.number, call.attempt, call.path.as_str()) {
+        (0, 1, "/effects") => Behaviour::status(422),
+        _ => Behaviour::accept(),
+    });
     scene.produce(events(0..1, 1));
     let mut oncebox = scene.instance(config);
     oncebox.drain();

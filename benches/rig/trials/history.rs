@@ -56,6 +56,35 @@ impl History {
         self.finish(&mut receiver, process, figures)
     }
 
+    /// A second instance joins with an empty ledger, and then the first leaves. The takeover is timed from the
+    /// assignment until a few events have had their effects.
+    pub fn take_over(&mut self) -> Result<Figures> {
+        const EVENTS: u64 = 100;
+        let (mut receiver, mut first, _) = self.start(Setup::plain(self.site))?;
+        let (mut other, began) = (self.deployment.another_instance()?, Instant::now());
+        let mut second = other.start(&receiver.url, Setup::plain(self.site))?;
+        wait_for_count("the second instance's shards", u64::MAX, || {
+            second.check_running()?;
+            Ok(if other.running_shards() > 0 { u64::MAX } else { other.ledger_bytes().unwrap_or(0) })
+        })?;
+        let join_seconds = began.elapsed().as_secs_f64();
+        first.terminate()?;
+        self.topic.load(self.events..self.events + EVENTS, Body::Order)?;
+        self.events += EVENTS;
+        wait_for_count("the assignment", self.topic.partitions as u64, || {
+            Ok(other.metrics(["oncebox_shards{"])[0])
+        })?;
+        let assigned = Instant::now();
+        receiver.wait_for(EVENTS, &mut second)?;
+        let figures = [
+            (Figure::TakeoverSeconds, assigned.elapsed().as_secs_f64()),
+            (Figure::JoinSeconds, join_seconds),
+            (Figure::PeakMib, second.peak_mib()?),
+        ];
+        second.terminate()?;
+        receiver.counts()?.check(false).map(|()| figures.into())
+    }
+
     /// The oldest events come again. No call may follow, so here alone the pace is read from Oncebox's metrics.
     pub fn snapshot(&mut self) -> Result<Figures> {
         let copies = self.site.options.history;
@@ -104,6 +133,7 @@ impl History {
         })?;
         figures.insert(Figure::IdSearchMs, self.deployment.search(&event_id(0))?);
         figures.insert(Figure::KeySearchMs, self.deployment.search(&key(0))?);
+        figures.insert(Figure::AuditMs, self.deployment.audit()?);
         figures.extend([(Figure::PeakMib, process.peak_mib()?), (Figure::Receipts, self.events as f64)]);
         process.terminate()?;
         receiver.counts()?.check(false)?;

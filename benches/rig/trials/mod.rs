@@ -3,6 +3,7 @@
 mod backlog;
 mod flow;
 mod footprint;
+mod group;
 mod history;
 mod kill;
 mod paced;
@@ -51,6 +52,8 @@ pub fn run(site: &'static Site, shared: &mut Shared, trial: Trial) -> Result<Fig
         Trial::Fill(times) => Ok(shared.history(site, times)?.filling.clone()),
         Trial::Grow(times) => shared.history(site, times)?.grow(),
         Trial::Rebuild(times) => shared.history(site, times)?.rebuild(),
+        Trial::Takeover(times) => shared.history(site, times)?.take_over(),
+        Trial::Group(is_one_memory) => group::drain(site, is_one_memory),
         Trial::Snapshot => shared.history(site, 1)?.snapshot(),
         Trial::Kill(_, contract) => kill::run(site, contender, contract),
         Trial::BadKeys(keys, status) => flow::bad_keys(site, keys, status),

@@ -8,6 +8,7 @@ mod reader;
 mod redact;
 mod row;
 mod rows;
+mod tail;
 
 use std::{
     collections::BTreeSet,
@@ -56,6 +57,8 @@ pub struct Audit {
     pub kind: Option<String>,
     /// At most this many rows: 1,000 by default, and up to 10,000.
     pub limit: Option<usize>,
+    /// Only this many of each shard's last rows are needed, so earlier ones may be left out.
+    pub latest: Option<usize>,
     /// Where the cursor's place is gone, give a `gap` row and go on, instead of refusing.
     #[serde(default)]
     pub accept_gap: bool,
@@ -126,6 +129,7 @@ impl Audit {
             deadline: Instant::now() + PAGE_TIME,
             began_ms: cursor.began_ms,
             accept_gap: self.accept_gap,
+            latest: self.latest,
         };
         // A shard that was begun goes on first, while its reader is warm.
         let is_begun =

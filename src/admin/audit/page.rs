@@ -10,6 +10,7 @@ use super::{
     redact::redact,
     row::time,
     rows::DraftRow,
+    tail::last_rows,
 };
 use crate::{
     model::{Code, Entry, Fault, Frame, Header, Problem, ShardId, short_hash, to_cbor},
@@ -26,6 +27,8 @@ pub struct Page<'a> {
     pub deadline: Instant,
     pub began_ms: i64,
     pub accept_gap: bool,
+    /// See [`super::Audit::latest`].
+    pub latest: Option<usize>,
 }
 
 /// Why a shard's reading ended before its journal did.
@@ -49,6 +52,15 @@ impl Page<'_> {
         }
         if self.instance.mode == Mode::Offline && place.is_none_or(|place| place.ends_at.is_none()) {
             journal.fetch_bodies(&mut std::iter::empty())?;
+        }
+        if let Some(count) = self.latest.filter(|count| place.is_none() && *count <= self.room) {
+            // Half of the time that is left, so that reading from the start can still get somewhere.
+            let deadline = self.deadline - self.deadline.saturating_duration_since(Instant::now()) / 2;
+            let last = |ledger: &_| last_rows(&*journal, &offsets, ledger, (&self.filter, count), deadline);
+            if let Some((rows, place)) = self.instance.read_ledger(shard, last)? {
+                self.room -= rows.len();
+                return Ok(Some(Part::of(shard, redact(self.instance, shard, rows), Some(place))));
+            }
         }
         // An erasure between two pages moves every record to a later offset.
         let place =

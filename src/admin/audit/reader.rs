@@ -14,8 +14,8 @@ use super::{
     rows::{DraftRow, RowWriter},
 };
 use crate::{
-    engine::follow,
-    model::{Code, Cursor, Digest, Entry, Fault, Frame, ShardId},
+    engine::{follow, log::chain::cursor_at},
+    model::{Code, Cursor, Definitions, Digest, Entry, Fault, Frame, ShardId},
     storage::journal::Bookmark,
 };
 
@@ -37,6 +37,8 @@ pub struct Reader {
     base: i64,
     pub next_offset: i64,
     pub bookmark: Bookmark,
+    /// It takes its first record for valid, though that is no base.
+    is_midway: bool,
 }
 
 impl Reader {
@@ -44,14 +46,36 @@ impl Reader {
         Self { base, next_offset: base, ..Self::default() }
     }
 
+    /// For a record after the journal's first `base`. See [`RowWriter::midway`].
+    pub fn midway(offset: i64, base: i64, definitions: Definitions) -> Self {
+        Self {
+            next_offset: offset,
+            is_midway: true,
+            row_writer: RowWriter::midway(definitions),
+            ..Self::at(base)
+        }
+    }
+
+    /// Whether the last record had an entry that it could not describe. Its rows are then only those after that.
+    pub fn take_gap(&mut self) -> bool {
+        std::mem::take(&mut self.row_writer.has_gap)
+    }
+
+    pub fn stands_at(&self, cursor: &Cursor) -> bool {
+        self.cursor.as_ref().is_some_and(|own| (own.link, own.sequence) == (cursor.link, cursor.sequence))
+    }
+
     /// Says whether the record was valid. Records before the sequence `from` make no rows.
     pub fn read(&mut self, offset: i64, bytes: &[u8], from: u64) -> Result<bool, Fault> {
-        if self.cursor.is_none() && offset != self.base {
+        if self.cursor.is_none() && offset != self.next_offset {
             return Err(Fault::stop(Code::Unavailable, "its journal was being trimmed. Ask again."));
         }
         let frame = Frame::read(bytes)?;
         self.next_offset = offset + 1;
-        let is_valid = follow(&mut self.cursor, offset, &frame.header, bytes)?;
+        let is_valid = match &mut self.cursor {
+            none @ None if self.is_midway => none.replace(cursor_at(offset, &frame.header, bytes)).is_none(),
+            cursor => follow(cursor, offset, &frame.header, bytes)?,
+        };
         let Some(cursor) = self.cursor.as_ref().filter(|_| is_valid) else { return Ok(false) };
         let entries = frame.entries()?;
         // A base that a crash has cut short is no place to begin.

@@ -12,8 +12,8 @@ use crate::{
         explain::{may_have_happened, may_quote},
     },
     model::{
-        Classification, Digest, Entry, EventState, Fault, Operation, OperationKey, OperationState, Owner,
-        RecordLocation, Term, Version,
+        Classification, Definitions, Digest, Entry, EventState, Fault, Operation, OperationKey,
+        OperationState, Owner, RecordLocation, Term, Version,
     },
 };
 
@@ -50,14 +50,21 @@ pub struct RowWriter {
     names: OnceCell<Names>,
     /// A base repeats the open state, which is no history and makes no rows.
     is_in_base: bool,
+    is_midway: bool,
+    pub has_gap: bool,
 }
 
 impl RowWriter {
+    /// For a reader that begins at no base. An entry whose rows depend on what came before is a gap.
+    pub fn midway(definitions: Definitions) -> Self {
+        Self { state: State::restore(Default::default(), definitions), is_midway: true, ..Self::default() }
+    }
+
     /// Folds the valid record with this sequence and link. Returns its rows if it `makes_rows`.
     pub fn record(
         &mut self,
         record: (u64, Digest),
-        opener: Option<Owner>,
+        mut opener: Option<Owner>,
         entries: Vec<Entry>,
         makes_rows: bool,
     ) -> Result<Option<Vec<DraftRow>>, Fault> {
@@ -73,7 +80,14 @@ impl RowWriter {
                 self.names.take();
             }
             if makes_rows {
-                let rows = self.rows_of(entry)?;
+                let needs_the_past = self.state.meta.clock_ms == 0
+                    || matches!(entry, Entry::Workflow(_) | Entry::SourceBinding(_));
+                let rows = self.rows_of(entry);
+                if self.is_midway && (needs_the_past || rows.is_err()) {
+                    (all, opener, self.has_gap) = (Vec::new(), None, true);
+                    continue;
+                }
+                let rows = rows?;
                 all.extend((0..).zip(rows).map(|(part, draft)| self.stamp(draft, record, index, part)));
             } else {
                 self.state.apply(entry)?;

@@ -12,20 +12,20 @@ const DETAIL_CHARS: usize = 200;
 
 pub struct Latest {
     rows: Vec<AuditRow>,
-    most: usize,
-    left_out: usize,
+    pub most: usize,
+    has_earlier: bool,
 }
 
 impl Latest {
     pub fn new(most: Option<usize>) -> Self {
-        Self { rows: Vec::new(), most: most.unwrap_or(TABLE_ROWS), left_out: 0 }
+        Self { rows: Vec::new(), most: most.unwrap_or(TABLE_ROWS), has_earlier: false }
     }
 
     pub fn add(&mut self, rows: Vec<AuditRow>) {
         self.rows.extend(rows);
         // Stable, so that a shard's rows of one millisecond keep their order.
         self.rows.sort_by(|a, b| a.at.cmp(&b.at));
-        self.left_out += self.rows.drain(..self.rows.len().saturating_sub(self.most)).count();
+        self.has_earlier |= self.rows.drain(..self.rows.len().saturating_sub(self.most)).count() > 0;
     }
 
     pub fn print(self) -> io::Result<()> {
@@ -36,11 +36,8 @@ impl Latest {
             self.rows.into_iter().map(cells),
         )?;
         out.flush()?;
-        if self.left_out > 0 {
-            eprintln!(
-                "{} earlier rows are not shown. Use a filter, raise --limit, or export with --json.",
-                self.left_out
-            );
+        if self.has_earlier {
+            eprintln!("The earlier rows are not shown. Use a filter, raise --limit, or export with --json.");
         }
         Ok(())
     }

@@ -16,7 +16,8 @@ pub fn follow(
     bytes: &[u8],
 ) -> Result<bool, Fault> {
     let Some(at) = cursor else {
-        *cursor = Some(start_at(offset, header, bytes)?);
+        header.base.ok_or_else(Fault::journal_truncated)?;
+        *cursor = Some(cursor_at(offset, header, bytes));
         return Ok(true);
     };
     // The record is of another journal: one that lost the race between two first starts, or an erasure's
@@ -45,10 +46,8 @@ pub fn follow(
     Ok(valid)
 }
 
-fn start_at(offset: i64, header: &Header, bytes: &[u8]) -> Result<Cursor, Fault> {
-    if header.base.is_none() {
-        return Err(Fault::journal_truncated());
-    }
+/// For a reader that takes this record for valid.
+pub fn cursor_at(offset: i64, header: &Header, bytes: &[u8]) -> Cursor {
     let mut cursor = Cursor {
         journal: header.journal,
         epoch: header.epoch,
@@ -60,7 +59,7 @@ fn start_at(offset: i64, header: &Header, bytes: &[u8]) -> Result<Cursor, Fault>
         owner: Default::default(),
     };
     advance(&mut cursor, offset, header, Digest::of(bytes));
-    Ok(cursor)
+    cursor
 }
 
 fn advance(cursor: &mut Cursor, offset: i64, header: &Header, record: Digest) {

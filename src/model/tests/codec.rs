@@ -47,6 +47,15 @@ fn the_entries_of_an_erasure_keep_their_bytes() {
     assert_eq!(erasure().map(|entry| hex::encode(to_cbor(&entry))), ["821819820102", &copied]);
 }
 
+fn giving_way() -> Entry {
+    Entry::GiveWay { slot: Slot { event: 1, operation: 2 }, to: Some("a-0".into()) }
+}
+
+#[test]
+fn so_does_that_of_giving_way() {
+    assert_eq!(hex::encode(to_cbor(&giving_way())), "83181b82010263612d30");
+}
+
 /// The decoder is asked which variants there are, so a new one fails here until it has a sample.
 #[test]
 fn the_samples_hold_every_kind_of_entry() {
@@ -61,6 +70,7 @@ fn the_samples_hold_every_kind_of_entry() {
         .chain(&samples::evidence())
         .chain(&samples::runs())
         .chain(&erasure())
+        .chain([&giving_way()])
         .map(variant)
         .collect();
     let exists = |index: &u32| {

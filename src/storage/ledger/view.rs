@@ -14,7 +14,7 @@ use super::{
     format::{self, Head, IndexHead, Kind},
     run::Hash,
 };
-use crate::model::{Definitions, EventState, Fault, ShardId, ShardMeta, Term};
+use crate::model::{Cursor, Definitions, EventState, Fault, ShardId, ShardMeta, Term};
 
 /// A node of sled's tree has eight values or more, so eight accesses to each make 64. See [`settle`].
 const SETTLING_READS: usize = 7;
@@ -35,6 +35,7 @@ pub struct View {
 
 /// What the last checkpoint said of the shard as a whole.
 pub struct Saved {
+    pub cursor: Cursor,
     pub meta: ShardMeta,
     pub position: i64,
     pub receipts: u64,
@@ -48,6 +49,7 @@ impl View {
     pub fn saved(&self) -> Result<Option<Saved>, Fault> {
         Ok(self.head()?.map(|head| Saved {
             receipts: head.receipts(),
+            cursor: head.cursor,
             meta: head.meta,
             position: head.position,
         }))

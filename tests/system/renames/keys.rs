@@ -76,5 +76,5 @@ fn a_converter_that_was_changed_and_put_back_repeats_nothing() {
     oncebox.drain();
     scene.assert_once_in_order(0..20);
     assert!(!oncebox.list("skipped").is_empty(), "no copy has reached another partition");
-    assert_eq!(oncebox.list("held"), [json!(0); 0]);
+    assert_eq!(oncebox.codes("held"), []);
 }

@@ -97,5 +97,5 @@ fn the_bytes_of_a_filter_never_change() {
     let (dir, ledger) = fresh();
     save(&mut ShardLedger::open(ledger.view(&shard())).unwrap(), &mut State::default(), begin(0..100));
     let sums: Vec<u32> = files(dir.path()).values().map(|bytes| crc32fast::hash(bytes)).collect();
-    assert_eq!(sums, [0, 0]);
+    assert_eq!(sums, [279379608, 1196087331]);
 }
