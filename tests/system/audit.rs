@@ -122,3 +122,23 @@ fn a_big_export_reads_the_journal_about_once() {
     assert_eq!(succeeded, receiver.effects());
     assert!(pages > 20 && read < 2 * size, "{read} bytes read for {size}");
 }
+
+#[test]
+fn the_latest_rows_are_those_of_a_whole_export_even_about_an_old_event() {
+    let scene = Scene::one_partition("audit_tail", Mode::Keyless);
+    crate::admin::reject_once(&scene, 0..1);
+    let mut oncebox = scene.start(target(json!({ "concurrency": 1 })));
+    scene.produce([Record::event(0, "held")].into_iter().chain(events(1..100, 100)));
+    oncebox.wait_for_counts(&[("/operations/succeeded", 99), ("/operations/held", 1)]);
+    scene.wait_for_commit_of_everything();
+    let assert_tail = |oncebox: &Instance| {
+        let (all, tail) = (export(oncebox, &[]), page(oncebox, "latest=5"));
+        let tail = tail["rows"].as_array().unwrap().clone();
+        assert!(tail.len() >= 5 && all.ends_with(&tail), "{tail:?}");
+        tail.len()
+    };
+    assert_eq!(assert_tail(&oncebox), 5, "it has read the whole journal");
+    oncebox.resolve(text(&oncebox.list("held")[0], "key"), "cancel");
+    assert_tail(&oncebox);
+    assert!(oncebox.cli(&["audit", "--limit", "3"]).contains("held -> cancelled"));
+}

@@ -236,3 +236,29 @@ fn an_edited_route_and_a_new_snapshot_through_debezium_repeat_nothing() {
         scene.kafka.read(&format!("{}.moved", scene.topic)).into_iter().map(|it| it.record.value).collect();
     report(format!("{ROWS} rows, {} on the new route, {} requests", copies.len(), scene.receiver.requests()));
 }
+
+#[test]
+fn a_copy_runs_in_place_of_an_event_that_has_lost_its_record() {
+    let scene = Scene::one_partition("lost_record", Mode::Keyless);
+    let mut oncebox = scene.instance(config(&scene));
+    scene.receiver.script(|_| Behaviour::accept().once_released());
+    scene.produce(events(0..2, 1));
+    oncebox.start();
+    wait_until("the first call", || scene.receiver.requests() == 1);
+    oncebox.kill();
+    scene.receiver.release();
+    wait_until("the group to be empty", || scene.kafka.member_ids(&scene.name).is_empty());
+    Admin::of(&scene.kafka).delete_before(&scene.topic, rdkafka::Offset::End);
+    preview_and_apply(&oncebox, &["repair", "accept-gap", "--topic", &scene.topic]);
+    oncebox.drain();
+    oncebox.cli(&["resolve", text(&oncebox.list("held")[0], "key"), "confirm", "--reason", "it arrived"]);
+    oncebox.drain();
+    assert_eq!(oncebox.codes("held"), [(1, "RECORD_MISSING".to_owned())]);
+
+    scene.kafka.produce(&moved_topic(&scene), events(0..2, 1));
+    oncebox.drain();
+    scene.produce(events(0..2, 1));
+    oncebox.drain();
+    assert_each_once(&scene, 0..2);
+    assert_eq!(oncebox.codes("held"), []);
+}

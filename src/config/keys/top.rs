@@ -30,7 +30,7 @@ pub static TOP: Table = table! {
     notices: Map(&NOTICES) => Absent;
     /// Where the journal is kept.
     journal: Choice(&["kafka", "local"]) => Said("`kafka` if there is a `kafka` section, else `local`");
-    /// [Where](../start/concepts.md#one-memory) an event ID or a business identity counts as known.
+    /// [Where](../operate/recognition.md) an event ID or a business identity counts as known.
     recognition: Choice(&["deployment", "partition"]) => Is("deployment");
     /// The cluster, and the topics to read.
     kafka: Map(&KAFKA) => Absent;

@@ -189,6 +189,7 @@ impl<S: Store> Engine<S> {
     /// Another copy has arrived of an open event whose record was gone.
     pub(in crate::engine) fn restore_record(&mut self, number: u64, record: &Record) {
         self.payloads().restore_record(number, record);
+        self.bid(number);
         self.review(number);
     }
 

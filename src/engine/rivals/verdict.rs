@@ -16,7 +16,7 @@ use crate::{
     },
     model::{
         Action, Classification, Code, Event, EventId, EventState, Fault, Intent, Next, Operation,
-        OperationState, Problem, ShardId, Slot, Verdict as Reply,
+        OperationState, Problem, RecordLocation, ShardId, Slot, Verdict as Reply,
     },
 };
 
@@ -58,14 +58,21 @@ struct Rival<'a> {
 }
 
 impl<'a> Rival<'a> {
-    fn of<'b>(shard: &'a ShardId, run: impl Iterator<Item = &'b Operation> + Clone) -> Self {
+    fn of<'b>(
+        shard: &'a ShardId,
+        event: &EventState,
+        run: impl Iterator<Item = &'b Operation> + Clone,
+    ) -> Self {
         let mut open_firsts =
             run.clone().filter(|step| step.run.is_none() && !step.state.is_final()).peekable();
+        // An event that has lost its record cannot be sent, and bids again if it gets that back.
+        let is_lost = event.record == RecordLocation::Gone
+            && run.clone().all(|step| step.parked_request.is_none() && !was_called(step));
         Self {
             shard,
             has_ended: run.clone().all(Operation::is_finished),
-            has_given_way: open_firsts.peek().is_some()
-                && open_firsts.all(|first| first.gives_way_to.is_some()),
+            has_given_way: is_lost
+                || open_firsts.peek().is_some() && open_firsts.all(|first| first.gives_way_to.is_some()),
             was_called: run.clone().any(was_called),
             has_doubt: run.clone().any(|step| step.doubt.is_some()),
             was_accepted: run.clone().any(was_accepted),
@@ -194,7 +201,7 @@ impl<S: Store> Classifier<'_, S> {
         found: &[Findings],
     ) -> Result<Verdict, Fault> {
         let (event, place) = (self.state.known_event(first.event), usize::from(first.operation));
-        let own = Rival::of(self.shard, event.run_of(place).map(|(_, step)| step));
+        let own = Rival::of(self.shard, event, event.run_of(place).map(|(_, step)| step));
         let mut rivals: Vec<Rival> =
             namesakes.iter().filter_map(|other| self.rival_in(other, event, place)).collect();
         let intent = self.identity_taken_by(event, place)?;
@@ -249,7 +256,7 @@ impl<S: Store> Classifier<'_, S> {
         let (shard, operations) = (&other.findings.shard, other.event.operations.iter());
         if !other.is_copy {
             // Whichever is called first makes the other a conflict.
-            let rival = Rival::of(shard, operations);
+            let rival = Rival::of(shard, other.event, operations);
             let is_decided = event.operations.iter().any(|step| was_called(step) || was_accepted(step));
             return (!rival.has_ended && !is_decided).then_some(rival);
         }
@@ -260,7 +267,7 @@ impl<S: Store> Classifier<'_, S> {
             let feeds_others =
                 !workflow.covers_topic(&shard.topic) && workflows.any(|it| it.covers_topic(&shard.topic));
             let is_asked_for = event.classification == Classification::Backfilled;
-            return (!feeds_others && !is_asked_for).then(|| Rival::of(shard, operations));
+            return (!feeds_others && !is_asked_for).then(|| Rival::of(shard, other.event, operations));
         }
         let run = operations.filter(|step| other.findings.workflow_of(step) == Some(&workflow.id));
         // It has left the event to another shard, or no step of it applied.
@@ -268,7 +275,7 @@ impl<S: Store> Classifier<'_, S> {
             step.state == OperationState::Skipped
                 && (step.problem.is_none() || step.has_code(Code::SameEvent))
         };
-        (!run.clone().all(did_nothing)).then(|| Rival::of(shard, run))
+        (!run.clone().all(did_nothing)).then(|| Rival::of(shard, other.event, run))
     }
 
     fn verdict_on_copy(&self, event: &EventState, shard: &ShardId) -> Verdict {
@@ -303,7 +310,7 @@ impl<S: Store> Classifier<'_, S> {
                     events.find_map(|event| Some((event, event.place_after_corrections(memo.operation)?)));
                 let Some((event, first)) = found else { continue };
                 let holder = self.holder(receipt, intent, event, first);
-                let mut rival = Rival::of(&findings.shard, event.run_of(first).map(|(_, step)| step));
+                let mut rival = Rival::of(&findings.shard, event, event.run_of(first).map(|(_, step)| step));
                 rival.has_ended = holder.ending != Ending::Unfinished;
                 if holder.ending != Ending::NoEffect || rival.was_called {
                     holders.push((holder, rival));

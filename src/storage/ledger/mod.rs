@@ -111,9 +111,7 @@ impl Ledger {
         let (mut folder, mut current) = (self.folder.lock(), self.current.lock());
         if current.0 == number {
             let [old, new] = [*folder, *folder + 1].map(|number| self.dir.join(number.to_string()));
-            // Its folders stay while shards use it, or sled could fail to write a large node. See `PAGE_BYTES`.
-            let files = std::fs::read_dir(&old).into_iter().flatten().flatten().map(|entry| entry.path());
-            files.filter(|path| path.is_file()).try_for_each(std::fs::remove_file)?;
+            remove_files(&old)?;
             std::fs::remove_dir_all(&new).ok();
             let db = open_sled(&new)?;
             *folder += 1;
@@ -122,9 +120,7 @@ impl Ledger {
                 while Arc::strong_count(&damaged) > 1 {
                     std::thread::sleep(LOOK_AGAIN);
                 }
-                // Dropping it syncs, and panics if that fails.
-                catch_unwind(AssertUnwindSafe(|| drop(damaged))).ok();
-                std::fs::remove_dir_all(old).ok();
+                close(damaged, &old);
             });
         }
         Ok(())
@@ -136,17 +132,17 @@ impl Ledger {
         let (mut folder, database) = (self.folder.lock(), self.database());
         let mut db = database.write();
         let [old, new] = [*folder, *folder + 1].map(|number| self.dir.join(number.to_string()));
-        let replaced = self.dir.join(format!("{SCRATCH_PREFIX}-{folder}"));
-        // The rename is the single step that switches them over.
+        // Removing the old database's file is the single step that switches them over.
         let copy = copy_without(&db, shard, &new).and_then(|copy| {
-            std::fs::rename(old, &replaced)?;
+            watched(|| db.flush()).map_err(fault)?;
+            std::fs::remove_file(old.join("db"))?;
             Ok(copy)
         });
         let copy = copy.inspect_err(|_| drop(std::fs::remove_dir_all(&new)))?;
         *folder += 1;
-        let unused = std::mem::replace(&mut *db, copy);
-        std::thread::spawn(move || drop(unused));
-        Ok(std::fs::remove_dir_all(replaced)?)
+        let (unused, removed) = (std::mem::replace(&mut *db, copy), remove_files(&old));
+        std::thread::spawn(move || close(unused, &old));
+        Ok(removed?)
     }
 
     /// One failed write makes sled refuse all others, so once there is room again it starts over.
@@ -179,6 +175,18 @@ fn share(db: sled::Db) -> Database {
     let database = Arc::new(RwLock::new(db));
     watchdog::watch(&database);
     database
+}
+
+/// The folders stay while the database is open, or sled could fail to write a large node. See `PAGE_BYTES`.
+fn remove_files(folder: &Path) -> io::Result<()> {
+    let mut paths = std::fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path());
+    paths.try_for_each(|path| if path.is_dir() { remove_files(&path) } else { std::fs::remove_file(path) })
+}
+
+fn close(database: impl Sized, folder: &Path) {
+    // Dropping it syncs, and panics if that fails.
+    catch_unwind(AssertUnwindSafe(|| drop(database))).ok();
+    std::fs::remove_dir_all(folder).ok();
 }
 
 fn copy_without(db: &sled::Db, shard: &ShardId, path: &Path) -> Result<sled::Db, Fault> {
