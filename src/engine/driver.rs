@@ -316,6 +316,7 @@ impl<S: Store, A> Driver<S, A> {
                     self.engine.end_crowding();
                     break;
                 }
+                Ahead::Record if !self.engine.scheduler.bids.has_room() => None,
                 Ahead::Record => self.finds_room(now_ms).then(|| feed.take(next_offset)).flatten(),
                 Ahead::NothingBefore(offset) => {
                     self.engine.pass(offset);

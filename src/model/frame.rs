@@ -112,11 +112,15 @@ impl<'a> Frame<'a> {
     }
 
     pub fn entries(&self) -> Result<Vec<Entry>, Fault> {
-        let (mut decoder, mut entries) = (Decoder::new(self.entries), Vec::new());
-        while decoder.position() < self.entries.len() {
-            entries.push(decoder.decode().map_err(unreadable)?);
-        }
-        Ok(entries)
+        self.each_entry().collect()
+    }
+
+    /// Go no further than the first error.
+    pub fn each_entry(&self) -> impl Iterator<Item = Result<Entry, Fault>> {
+        let mut decoder = Decoder::new(self.entries);
+        std::iter::from_fn(move || {
+            (decoder.position() < self.entries.len()).then(|| decoder.decode().map_err(unreadable))
+        })
     }
 }
 

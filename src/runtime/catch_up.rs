@@ -21,7 +21,7 @@ use crate::{
 };
 
 /// Bounds the memory of a replay.
-const EVENTS_PER_CHECKPOINT: usize = 8_192;
+const EVENTS_PER_CHECKPOINT: usize = 4_096;
 const LEDGER: &str = "the ledger";
 
 /// Told how many of how many journal records have been read. An error ends the replay.

@@ -19,7 +19,7 @@ impl Replay {
     pub fn read(&mut self, offset: i64, bytes: &[u8]) -> Result<(), Fault> {
         let frame = Frame::read(bytes)?;
         if chain::follow(&mut self.cursor, offset, &frame.header, bytes)? {
-            frame.entries()?.into_iter().try_for_each(|entry| self.state.apply(entry))?;
+            frame.each_entry().try_for_each(|entry| self.state.apply(entry?))?;
         }
         Ok(())
     }

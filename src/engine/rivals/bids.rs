@@ -7,6 +7,8 @@ use foldhash::HashMap;
 
 use super::board::Lease;
 
+/// To read further ahead of the other journals would only push events out of the processor's cache.
+const PLACED_AT_ONCE: usize = 256;
 const EVENTS_PER_QUERY: usize = 1_024;
 /// The least time between two passes over the events that wait, and how many of them add a millisecond to it.
 const PASS_PAUSE_MS: u64 = 50;
@@ -59,6 +61,10 @@ impl Bids {
 
     pub fn awaits_first_sweep(&self) -> bool {
         self.awaits_first_sweep
+    }
+
+    pub fn has_room(&self) -> bool {
+        self.placed.len() < PLACED_AT_ONCE
     }
 
     pub fn has_suspects(&self) -> bool {
