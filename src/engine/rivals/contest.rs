@@ -195,10 +195,9 @@ impl<S: Store> Engine<S> {
         match verdict {
             Verdict::Stand | Verdict::Outbid if !has_given_way => {}
             Verdict::Outbid if !self.scheduler.bids.may_bid_again(first.event, now_ms) => {}
-            Verdict::Stand | Verdict::Outbid => {
-                self.emit(Entry::GiveWay { slot: first, to: None });
-                self.scheduler.bids.place(first.event);
-            }
+            Verdict::Stand | Verdict::Outbid => self.bid_again(first),
+            // A person can decide only about a run that stands.
+            Verdict::End(next) if has_given_way && !next.state.is_final() => self.bid_again(first),
             Verdict::GiveWay(shard) => self.give_way(first, &shard),
             Verdict::Undecided => self.scheduler.bids.leave_undecided(first.event),
             Verdict::End(next) => {
@@ -218,6 +217,11 @@ impl<S: Store> Engine<S> {
             }
         }
         None
+    }
+
+    fn bid_again(&mut self, first: Slot) {
+        self.emit(Entry::GiveWay { slot: first, to: None });
+        self.scheduler.bids.place(first.event);
     }
 
     fn give_way(&mut self, first: Slot, shard: &ShardId) {
