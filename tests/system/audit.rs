@@ -129,7 +129,9 @@ fn the_latest_rows_are_those_of_a_whole_export_even_about_an_old_event() {
     crate::admin::reject_once(&scene, 0..1);
     let mut oncebox = scene.start(target(json!({ "concurrency": 1 })));
     scene.produce([Record::event(0, "held")].into_iter().chain(events(1..100, 100)));
-    oncebox.wait_for_counts(&[("/operations/succeeded", 99), ("/operations/held", 1)]);
+    scene.wait_for_effects(99);
+    scene.produce(events(100..103, 100));
+    oncebox.wait_for_counts(&[("/operations/succeeded", 102), ("/operations/held", 1)]);
     scene.wait_for_commit_of_everything();
     let assert_tail = |oncebox: &Instance| {
         let (all, tail) = (export(oncebox, &[]), page(oncebox, "latest=5"));
