@@ -8,8 +8,12 @@ use super::{
 };
 use crate::{
     engine::{
-        buffer::Buffered, coordinator::Engine, intake::classify::Reading, log::transitions::Cause,
-        sabotage::Sabotage, store::Store,
+        buffer::Buffered,
+        coordinator::Engine,
+        intake::{classify::Reading, identities::take_identity},
+        log::transitions::Cause,
+        sabotage::Sabotage,
+        store::Store,
     },
     model::{
         Classification, Entry, EventState, Fault, Intent, Next, OperationKey, OperationState, Problem,
@@ -257,7 +261,10 @@ impl<S: Store> Engine<S> {
         self.replace(event);
         match hold {
             Some(next) => self.move_on(first, next),
-            None => self.scheduler.bids.place(first.event),
+            None => {
+                take_identity(&mut self.writer(), first);
+                self.scheduler.bids.place(first.event);
+            }
         }
     }
 

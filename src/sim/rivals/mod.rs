@@ -10,12 +10,14 @@ mod world;
 
 use std::collections::BTreeMap;
 
+use parking_lot::Mutex;
 use world::World;
 
 use super::number_from_environment;
 use crate::engine::sabotage::{self, Sabotage};
 
 const DEFAULT_SEEDS: u64 = 500;
+const FAILURES_SHOWN: usize = 5;
 const SOAK_SEEDS: u64 = 100_000;
 
 fn simulate(seed: u64, is_traced: bool) -> (World, Result<(), String>) {
@@ -26,23 +28,21 @@ fn simulate(seed: u64, is_traced: bool) -> (World, Result<(), String>) {
 
 /// Returns how often each thing was seen.
 fn survey(seeds: u64) -> BTreeMap<String, u64> {
+    let (counts, failures) = (Mutex::new(BTreeMap::new()), Mutex::new(Vec::new()));
     let half = |first: u64| {
-        let mut seen = Vec::new();
-        for seed in (first..seeds).step_by(2) {
+        for seed in (first..seeds).step_by(2).take_while(|_| failures.lock().len() < FAILURES_SHOWN) {
             let (world, result) = simulate(seed, false);
-            let replay =
-                format!("ONCEBOX_SEED={seed} cargo test --lib sim::rivals::each_effect -- --nocapture");
-            result.unwrap_or_else(|violation| panic!("seed {seed}: {violation}\n  replay: {replay}"));
-            seen.extend(world.seen);
+            failures.lock().extend(result.err().map(|violation| format!("seed {seed}: {violation}")));
+            world.seen.into_iter().for_each(|what| *counts.lock().entry(what).or_default() += 1);
         }
-        seen
     };
-    let halves = std::thread::scope(|scope| {
+    std::thread::scope(|scope| {
         [0, 1].map(|first| scope.spawn(move || half(first))).map(|it| it.join().unwrap())
     });
-    let mut counts = BTreeMap::new();
-    halves.into_iter().flatten().for_each(|what| *counts.entry(what).or_default() += 1);
-    counts
+    let (failures, replay) =
+        (failures.into_inner(), "ONCEBOX_SEED=N cargo test --lib sim::rivals::each_effect -- --nocapture");
+    assert!(failures.is_empty(), "\n{}\n  replay: {replay}", failures.join("\n"));
+    counts.into_inner()
 }
 
 #[test]
