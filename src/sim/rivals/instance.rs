@@ -82,8 +82,20 @@ impl Instance {
             Seat::Owned(Box::new(Owner { driver, known_from_ms, write, catching_up, query, calls, replies }));
     }
 
-    pub fn let_go(&mut self, shard: usize) {
+    /// The ledger lags behind what the owner knew, so the shard is loaded to its journal's end before anybody asks it.
+    pub fn let_go(&mut self, shard: usize, journal: &MemoryJournal) {
         self.seats[shard] = Seat::following(&self.stores[shard]);
+        self.follow(shard, journal, journal.end_offset());
+    }
+
+    /// Reads at most this many records, unless it owns the shard.
+    pub fn follow(&mut self, shard: usize, journal: &MemoryJournal, records: i64) {
+        let Seat::Followed(replay, next_offset) = &mut self.seats[shard] else { return };
+        for (offset, bytes) in journal.read(*next_offset..*next_offset + records).unwrap() {
+            replay.read(offset, &bytes).unwrap();
+            *next_offset = offset + 1;
+            self.board.note_change();
+        }
     }
 
     pub fn owner(&mut self, shard: usize) -> Option<&mut Owner> {

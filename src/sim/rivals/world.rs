@@ -199,27 +199,21 @@ impl World {
                 );
                 self.trace(format_args!("instance {instance} opens shard {shard}"));
             }
-            Seat::Followed(replay, next_offset) if self.random.u32(..1_000) < self.follow_rate => {
-                for (offset, bytes) in
-                    self.journals[shard].read(*next_offset..*next_offset + self.random.i64(1..9)).unwrap()
-                {
-                    replay.read(offset, &bytes).unwrap();
-                    *next_offset = offset + 1;
-                    own.board.note_change();
-                }
+            Seat::Followed(replay, _) if self.random.u32(..1_000) < self.follow_rate => {
                 if self.random.u8(..4) == 0 {
                     own.stores[shard].ledger.borrow_mut().catch_up_with(replay);
                 }
+                own.follow(shard, &self.journals[shard], self.random.i64(1..9));
             }
             Seat::Followed(..) => {}
             Seat::Owned(owner) => {
                 owner.driver.tick(now);
                 match self.act(instance, shard)?.and_then(|()| self.carry_out(instance, shard)) {
                     Ok(()) if !self.instances[instance].owner(shard).unwrap().driver.is_drained() => {}
-                    Ok(()) => self.instances[instance].let_go(shard),
+                    Ok(()) => self.instances[instance].let_go(shard, &self.journals[shard]),
                     Err(Fault::Fenced) => {
                         self.seen.insert("zombie".into());
-                        self.instances[instance].let_go(shard);
+                        self.instances[instance].let_go(shard, &self.journals[shard]);
                     }
                     Err(fault) => return Err(format!("progress: {fault}")),
                 }
