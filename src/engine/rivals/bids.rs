@@ -196,7 +196,6 @@ impl Bids {
     pub fn leave_undecided(&mut self, event: u64) {
         self.stages.entry(event).or_insert(Stage::Undecided);
         self.waiters.entry(event).or_default();
-        self.passed_at = None;
     }
 
     /// An event that has just given way does not bid for a random time, so that two shards do not collide for ever.

@@ -205,6 +205,10 @@ impl<S: Store> Engine<S> {
             Verdict::GiveWay(shard) => self.give_way(first, &shard),
             Verdict::Undecided => self.scheduler.bids.leave_undecided(first.event),
             Verdict::End(next) => {
+                // Whatever a person decides about one step, the next is judged again.
+                if !next.state.is_final() {
+                    self.scheduler.bids.leave_undecided(first.event);
+                }
                 let step = self
                     .event(first.event)
                     .run_of(first.operation.into())

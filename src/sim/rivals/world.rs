@@ -24,6 +24,7 @@ use crate::{
     },
 };
 
+const PATIENCE_MS: u64 = 30_000;
 const STEPS_AFTER_THE_CALM: u64 = 400_000;
 
 pub struct World {
@@ -48,6 +49,8 @@ pub struct World {
     /// Of 256 steps, how many take time.
     pace: u8,
     queries: u64,
+    /// When a person last had something sent again.
+    retried_ms: u64,
     random: Rng,
     is_traced: bool,
 }
@@ -82,6 +85,7 @@ impl World {
             pace: [2, 4, 10][random.usize(..3)],
             trickle: [1, 16, 100][random.usize(..3)],
             queries: 0,
+            retried_ms: 0,
             instances,
             bodies,
             shards,
@@ -328,9 +332,12 @@ impl World {
 
     /// A person looks at the receiver, and decides about one hold.
     fn decide(&mut self, instance: usize, shard: usize) -> Result<(), String> {
-        let is_calm = self.is_calm();
         let engine = self.instances[instance].owner(shard).unwrap().driver.engine_mut();
-        let Some(slot) = engine.state().held().next().filter(|_| self.random.u8(..8) == 0) else {
+        let Some(slot) = self
+            .random
+            .choice(engine.state().held().collect::<Vec<_>>())
+            .filter(|_| self.random.u8(..8) == 0)
+        else {
             return Ok(());
         };
         let (event, operation) =
@@ -350,8 +357,11 @@ impl World {
             _ if operation.late_arrival_wait_ms.is_some() => return Ok(()),
             Code::IdentityConflict if self.truth.risked.contains(&self.truth.row(&id).order) => Verb::Dismiss,
             Code::Conflict if self.truth.is_disputed(&id) => Verb::Dismiss,
-            Code::Uncertain | Code::CalledTwice if !is_calm && code == Code::CalledTwice => return Ok(()),
             Code::Uncertain | Code::CalledTwice if has_effect() => Verb::Confirm,
+            // The other shard may be about to send it.
+            Code::CalledTwice if self.now_ms < self.calm_ms.max(self.retried_ms) + PATIENCE_MS => {
+                return Ok(());
+            }
             Code::Uncertain | Code::CalledTwice => Verb::Retry,
             _ => {
                 return Err(format!(
@@ -366,7 +376,10 @@ impl World {
             ..Resolution::new(operation.key, verb, "ada", "looked")
         };
         engine.execute(resolution).unwrap();
-        self.truth.risked.extend((verb == Verb::Retry).then(|| self.truth.row(&id).order));
+        if verb == Verb::Retry {
+            self.truth.risked.insert(self.truth.row(&id).order);
+            self.retried_ms = self.now_ms;
+        }
         self.seen.insert(code.to_string());
         Ok(())
     }
