@@ -323,6 +323,10 @@ impl<S: Store> Classifier<'_, S> {
     /// Whether no earlier event of its Kafka key, and no run of this shard with its identity, keeps it back.
     fn could_go_now(&self, event: &EventState, first: Slot) -> Result<bool, Fault> {
         let place = usize::from(first.operation);
+        // It has no place in its key's order, and a person can decide about it only while it stands.
+        if event.operations[place].has_code(Code::IdentityConflict) {
+            return Ok(true);
+        }
         let ruling =
             event.operations[place].intent.as_deref().map(|intent| self.rule_on(intent, Some(first)));
         Ok(self.lanes.has_turn(self.catalog, event, place)
