@@ -163,8 +163,11 @@ fn subscribe(instance: &Arc<Instance>) -> Result<(), Problem> {
     let config = &instance.storage.config;
     instance.first_survey()?;
     instance.join_group()?;
-    instance.warm_up_before_joining();
+    let is_warming_up = instance.must_warm_up();
     instance.find_topics().map_err(Fault::into_problem)?;
+    if is_warming_up {
+        instance.runtime.spawn(instance.clone().warm_up_and_subscribe());
+    }
     let wants_topics = config.kafka.as_ref().is_some_and(|kafka| !kafka.topics.is_empty());
     if wants_topics && instance.kafka.topics().iter().all(|topic| is_inbound(topic)) {
         tracing::warn!("no topic matches `kafka.topics` yet, of those that Kafka's ACLs let this client see");

@@ -51,24 +51,23 @@ impl Instance {
     }
 
     /// If other instances are at work, it takes no shard from them before it has read the journals. Blocks.
-    pub(super) fn warm_up_before_joining(self: &Arc<Self>) {
-        let Some(cluster) = self.storage.cluster.as_ref().filter(|_| self.storage.progress.get().is_some())
-        else {
-            return;
-        };
-        if cluster.members(&cluster.clients.group).is_ok_and(|members| !members.is_empty()) {
-            tracing::info!("reading the journals before it joins the group");
-            self.is_warming_up.store(true, Ordering::SeqCst);
-            let instance = self.clone();
-            self.runtime.spawn(async move {
-                // The second round reads what was written during the first.
-                for _ in 0..2 {
-                    instance.context.following.next_round().await;
-                }
-                instance.is_warming_up.store(false, Ordering::SeqCst);
-                blocking(move || instance.find_topics()).await.ok();
-            });
+    pub(super) fn must_warm_up(&self) -> bool {
+        let cluster = self.storage.cluster.as_ref().filter(|_| self.storage.progress.get().is_some());
+        let members = cluster.and_then(|cluster| cluster.members(&cluster.clients.group).ok());
+        self.is_warming_up.store(members.is_some_and(|members| !members.is_empty()), Ordering::SeqCst);
+        self.is_warming_up()
+    }
+
+    /// For when the topics have been found.
+    pub(super) async fn warm_up_and_subscribe(self: Arc<Self>) {
+        tracing::info!("reading the journals before it joins the group");
+        // The second round reads what was written during the first.
+        for _ in 0..2 {
+            self.context.following.next_round().await;
         }
+        // In this order, since a group with no subscription counts as joined. The watch subscribes again if this fails.
+        self.group().inspect(|group| drop(group.subscribe(self.kafka.topics().into_iter().collect())));
+        self.is_warming_up.store(false, Ordering::SeqCst);
     }
 
     /// Blocks.
