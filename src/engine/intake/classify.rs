@@ -11,7 +11,7 @@ use crate::{
     config::{Expired, Workflow},
     engine::store::Store,
     model::{
-        Classification, Code, Decoded, Digest, Event, EventId, EventState, Fault, Invalid, Operation,
+        Action, Classification, Code, Decoded, Digest, Event, EventId, EventState, Fault, Invalid, Operation,
         OperationKey, Problem, Record, RecordLocation, Request, ShardMeta, placement, short_hash,
     },
 };
@@ -134,6 +134,13 @@ impl<S: Store> Classifier<'_, S> {
             });
         }
         if let Occasion::Accepted(own) = occasion {
+            // One record can be held twice, as read under two configs. Accepting both makes one event.
+            let is_accepted = |step: &Operation| step.decisions.iter().any(|it| it.action == Action::Accept);
+            if let Some(first) =
+                known.iter().find(|it| is_copy(event, it) && it.operations.iter().any(is_accepted))
+            {
+                return Ok(Reading::Duplicate { of: first.number, is_awaited: false });
+            }
             // The target may remember the keys of the event that first had this ID.
             let generations = known
                 .iter()
