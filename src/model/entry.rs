@@ -258,4 +258,8 @@ impl Next {
     pub fn held(problem: Problem) -> Self {
         Self { problem: Some(Box::new(problem)), ..Self::state(OperationState::Held) }
     }
+
+    pub fn skipped(why: Problem) -> Self {
+        Self { problem: Some(Box::new(why)), ..Self::state(OperationState::Skipped) }
+    }
 }

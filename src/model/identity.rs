@@ -46,6 +46,10 @@ impl EventId {
         Self::Text { topic: String::new(), text: format!("\0{}", Digest::of_fields(subject)) }
     }
 
+    pub fn is_uuid(&self) -> bool {
+        matches!(self, Self::Uuid(_))
+    }
+
     /// A counter's value, which a restored database may hand out again.
     pub fn is_serial(&self) -> bool {
         matches!(self, Self::Text { text, .. } if text.bytes().all(|byte| byte.is_ascii_digit()))
@@ -179,6 +183,11 @@ impl OperationKey {
             &number.to_be_bytes(),
             &record.0,
         ]))
+    }
+
+    /// Every key is a UUID of version 8, which event IDs seldom are.
+    pub fn is_well_formed(&self) -> bool {
+        *self == Self::from_digest(Digest(self.0))
     }
 
     fn from_digest(digest: Digest) -> Self {

@@ -184,6 +184,11 @@ impl Operation {
         self.decisions.iter().any(|decision| decision.overrules.as_ref() == Some(&code))
     }
 
+    /// A person has asked for it, knowing of another event with its ID or identity.
+    pub fn was_accepted(&self) -> bool {
+        self.decisions.iter().any(|decision| decision.action == Action::Accept)
+    }
+
     /// No request of it can have left or been put up for approval, so its definition may still change.
     pub fn is_untouched(&self) -> bool {
         self.request.is_none() && self.doubt.is_none() && !self.state.is_final()

@@ -4,7 +4,7 @@
 use super::{bench::*, world::START_MS};
 use crate::engine::schedule::Supply;
 use crate::{
-    engine::{commands::ReplaceBinding, intake::renames, sabotage},
+    engine::{Resolution, Verb, commands::ReplaceBinding, intake::renames, sabotage},
     model::{Code, Cutover, Fault, LostStretch, Record, ShardId, SourceBinding},
 };
 
@@ -38,6 +38,33 @@ fn a_copy_resumes_its_event_wherever_the_last_try_was_cut_short() {
         bench.deliver("a", "Paid", None);
         assert_eq!(bench.call(&[BILLING]), ["a"], "{landed} entries landed");
     }
+}
+
+#[test]
+fn a_record_that_is_held_twice_and_accepted_twice_runs_once() {
+    let mut bench = Bench::new(kafka(), "limits: { json_depth: 1 }");
+    bench.deliver("a", "Paid", None);
+    assert_eq!(bench.call(&[BILLING]), ["a"]);
+    let nested = Record { value: Some(r#"{"a":{"b":{}}}"#.into()), ..bench.record("a", "Paid", None) };
+    // It is unreadable under the first config, so its copy under the second looks like another conflict.
+    for offset in [1, 2] {
+        bench.engine.read(Record { offset, ..nested.clone() }).unwrap();
+        bench.write();
+        bench.config = parse(CONFIG);
+        bench.restart();
+    }
+    let held: Vec<_> = bench.engine.state().held().collect();
+    assert_eq!(held.len(), 2);
+    let mut calls = Vec::new();
+    for slot in held {
+        let key = bench.engine.state().operation(slot).unwrap().key;
+        let accept =
+            Resolution { accept_risk: true, ..Resolution::new(key, Verb::Accept, "ada", "it is new") };
+        bench.engine.execute(accept).unwrap();
+        bench.write();
+        calls.extend(bench.call(&[BILLING]));
+    }
+    assert_eq!((calls, bench.holds()), (vec!["a".to_owned()], Vec::new()));
 }
 
 #[test]

@@ -11,7 +11,7 @@ use crate::{
     config::{Expired, Workflow},
     engine::store::Store,
     model::{
-        Action, Classification, Code, Decoded, Digest, Event, EventId, EventState, Fault, Invalid, Operation,
+        Classification, Code, Decoded, Digest, Event, EventId, EventState, Fault, Invalid, Operation,
         OperationKey, Problem, Record, RecordLocation, Request, ShardMeta, placement, short_hash,
     },
 };
@@ -102,7 +102,7 @@ impl<S: Store> Classifier<'_, S> {
         }
         let classification =
             if known.is_empty() { Classification::Invalid } else { Classification::Conflict };
-        Ok(self.case(state, classification, invalid.problem))
+        Ok(Reading::New(self.case(state, classification, invalid.problem)))
     }
 
     fn classify_event(
@@ -135,9 +135,9 @@ impl<S: Store> Classifier<'_, S> {
         }
         if let Occasion::Accepted(own) = occasion {
             // One record can be held twice, as read under two configs. Accepting both makes one event.
-            let is_accepted = |step: &Operation| step.decisions.iter().any(|it| it.action == Action::Accept);
-            if let Some(first) =
-                known.iter().find(|it| is_copy(event, it) && it.operations.iter().any(is_accepted))
+            if let Some(first) = known
+                .iter()
+                .find(|it| is_copy(event, it) && it.operations.iter().any(Operation::was_accepted))
             {
                 return Ok(Reading::Duplicate { of: first.number, is_awaited: false });
             }
@@ -160,12 +160,12 @@ impl<S: Store> Classifier<'_, S> {
         let replaces = match known.as_slice() {
             [] => None,
             [other] if unreadable(other) && other.record != RecordLocation::Erased => Some(other.number),
-            _ => return Ok(self.case(state, Classification::Conflict, conflict())),
+            _ => return Ok(Reading::New(self.case(state, Classification::Conflict, conflict()))),
         };
         if is_before_horizon(event.created_ms, horizon_ms(&self.state.meta, record.offset)) {
             return Ok(match self.config.retention.expired {
                 Expired::Skip => Reading::Skip(Classification::Expired.name()),
-                Expired::Hold => self.case(state, Classification::Expired, expired()),
+                Expired::Hold => Reading::New(self.case(state, Classification::Expired, expired())),
             });
         }
         Ok(match self.begin_runs(state, record, event, 0, is_wanted)? {
@@ -242,13 +242,13 @@ impl<S: Store> Classifier<'_, S> {
         mut event: Box<EventState>,
         classification: Classification,
         problem: Problem,
-    ) -> Reading {
+    ) -> Begun {
         let (shard, digest) = (&self.shard, event.digest.unwrap_or_default());
         let key =
             OperationKey::for_case(&self.config.name, &shard.topic, shard.partition, event.number, digest);
         event.classification = classification;
         event.operations = vec![Operation::pending(key, None, 0).held(problem)];
-        Reading::New(Begun::bare(event))
+        Begun::bare(event)
     }
 }
 

@@ -27,7 +27,11 @@ impl<S: Store> Classifier<'_, S> {
             Classification::Matched if has_dated_events => {
                 let why = "the event has no creation time, and Kafka had dropped records before the cut-over, so it \
                            cannot be proved new. It was not called. Dismiss it, or accept it as a new event.";
-                Ok(self.case(begun.event, Classification::Expired, Problem::new(Code::BeforeHorizon, why)))
+                Ok(Reading::New(self.case(
+                    begun.event,
+                    Classification::Expired,
+                    Problem::new(Code::BeforeHorizon, why),
+                )))
             }
             Classification::Unmatched if has_dated_events => Ok(Reading::New(begun)),
             Classification::BeforeStart | Classification::Matched | Classification::Unmatched => {

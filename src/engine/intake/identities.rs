@@ -126,7 +126,7 @@ impl<S: Store> Classifier<'_, S> {
         {
             let problem =
                 about(memo, Code::SameIdentity, "It did what this one asks for, so this one was not called.");
-            return Ruling::Refused(Next { state: OperationState::Skipped, ..Next::held(problem) });
+            return Ruling::Refused(Next::skipped(problem));
         }
         let has_turn = |first: Slot| {
             self.lanes.has_turn(self.catalog, self.state.known_event(first.event), first.operation.into())

@@ -71,8 +71,7 @@ impl<S: Store> Engine<S> {
                         Classification::Conflict,
                         same_body(&first),
                     );
-                    let Reading::New(begun) = held else { unreachable!("a case is always new") };
-                    return Ok(self.take_inbound(begun, record));
+                    return Ok(self.take_inbound(held, record));
                 }
                 SameBody::Hold | SameBody::Run => {}
             }

@@ -26,7 +26,7 @@ impl<S: Store> Classifier<'_, S> {
         is_wanted: impl Fn(&Workflow) -> bool,
     ) -> Result<Reading, Fault> {
         if let Some(problem) = self.catalog.spelling.topic_problem() {
-            return Ok(self.case(state, Classification::Invalid, problem.clone()));
+            return Ok(Reading::New(self.case(state, Classification::Invalid, problem.clone())));
         }
         let mut runs = Vec::with_capacity(1);
         for workflow in self.config.workflows.iter().filter(|workflow| is_wanted(workflow)) {
@@ -35,7 +35,7 @@ impl<S: Store> Classifier<'_, S> {
                 .and_then(|matches| matches.then(|| workflow.admit(event)).transpose())
             {
                 Ok(admitted) => runs.extend(admitted.map(|identity| (workflow, identity))),
-                Err(problem) => return Ok(self.case(state, Classification::Invalid, problem)),
+                Err(problem) => return Ok(Reading::New(self.case(state, Classification::Invalid, problem))),
             }
         }
         // A type that a workflow has matched by name is no typo, so most events skip this check.
@@ -44,7 +44,7 @@ impl<S: Store> Classifier<'_, S> {
                 self.catalog.spelling.type_problem(&self.state.meta.binding, kind, !runs.is_empty())
             })
         {
-            return Ok(self.case(state, Classification::Invalid, problem));
+            return Ok(Reading::New(self.case(state, Classification::Invalid, problem)));
         }
         let mut begun = Begun::bare(state);
         begun.event.operations.reserve_exact(runs.iter().map(|(workflow, _)| workflow.steps.len()).sum());

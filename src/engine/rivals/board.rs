@@ -35,7 +35,7 @@ pub struct Board {
 pub struct Lease {
     /// Leases of one term follow each other with no other owner in between.
     term: u64,
-    pub until_ms: u64,
+    until_ms: u64,
 }
 
 impl Board {

@@ -8,17 +8,10 @@ use super::{
 };
 use crate::{
     engine::{
-        buffer::Buffered,
-        coordinator::Engine,
-        intake::{classify::Reading, identities::take_identity},
-        log::transitions::Cause,
-        sabotage::Sabotage,
-        store::Store,
+        buffer::Buffered, coordinator::Engine, intake::identities::take_identity, log::transitions::Cause,
+        sabotage::Sabotage, store::Store,
     },
-    model::{
-        Classification, Entry, EventState, Fault, Intent, Next, OperationKey, OperationState, Problem,
-        ShardId, Slot,
-    },
+    model::{Classification, Entry, EventState, Fault, Intent, Next, OperationKey, Problem, ShardId, Slot},
 };
 
 impl<S: Store> Engine<S> {
@@ -165,27 +158,24 @@ impl<S: Store> Engine<S> {
         let (event, classifier) = (self.event(number), self.classifier());
         let as_read = || self.catalog.decode_again(event, record.as_deref()?).ok()?.ok();
         let namesakes = classifier.namesakes(event, as_read, found);
-        let verdicts = runs.iter().map(|first| Ok((*first, classifier.verdict(*first, &namesakes, found)?)));
-        let mut verdicts = verdicts.collect::<Result<Vec<_>, Fault>>()?;
         // A claim that is out may yet come back unsent, and its run must then be judged as one that was not called.
         let is_claimed =
             |first: Slot| event.run_of(first.operation.into()).any(|(_, step)| step.claim.is_some());
-        for (first, verdict) in &mut verdicts {
-            if is_claimed(*first) {
-                *verdict = Verdict::Undecided;
-            }
-        }
-        match classifier.case_among(event, &namesakes) {
-            Some((Classification::Expired, problem, _)) if classifier.skips_expired_events() => {
-                let next = Next { state: OperationState::Skipped, ..Next::held(problem) };
-                verdicts = self.open_runs(number).map(|first| (first, Verdict::End(next.clone()))).collect();
-            }
+        let verdict = |first: Slot| match is_claimed(first) {
+            true => Ok((first, Verdict::Undecided)),
+            false => Ok((first, classifier.verdict(first, &namesakes, found)?)),
+        };
+        let verdicts: Vec<_> = match classifier.case_among(event, &namesakes) {
+            Some((Classification::Expired, problem, _)) if classifier.skips_expired_events() => self
+                .open_runs(number)
+                .map(|first| (first, Verdict::End(Next::skipped(problem.clone()))))
+                .collect(),
             Some((classification, problem, generation)) => {
                 self.hold_as_case(number, classification, problem, generation);
-                verdicts.clear();
+                Vec::new()
             }
-            None => {}
-        }
+            None => runs.into_iter().map(verdict).collect::<Result<_, Fault>>()?,
+        };
         let stops: Vec<_> = verdicts
             .into_iter()
             .filter_map(|(first, verdict)| self.carry_out_verdict(first, verdict))
@@ -281,9 +271,7 @@ impl<S: Store> Engine<S> {
     ) {
         let old = self.event(number).clone();
         let freed = self.scheduler.leave_lanes(&self.catalog, &old);
-        let Reading::New(mut case) = self.classifier().case(Box::new(old), classification, problem) else {
-            unreachable!("a case is always new")
-        };
+        let mut case = self.classifier().case(Box::new(old), classification, problem);
         case.event.operations[0].generation = generation;
         self.replace(case.event);
         self.follow_change(Slot { event: number, operation: 0 }, Cause::Other);

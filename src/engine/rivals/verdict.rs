@@ -15,8 +15,8 @@ use crate::{
         store::Store,
     },
     model::{
-        Action, Classification, Code, Event, EventId, EventState, Fault, Intent, Next, Operation,
-        OperationState, Problem, RecordLocation, ShardId, Slot, Verdict as Reply,
+        Classification, Code, Event, EventId, EventState, Fault, Intent, Next, Operation, OperationState,
+        Problem, RecordLocation, ShardId, Slot, Verdict as Reply,
     },
 };
 
@@ -47,6 +47,7 @@ pub struct Namesake<'a> {
 }
 
 /// Another shard's run for the same thing.
+#[derive(Clone, Copy)]
 struct Rival<'a> {
     shard: &'a ShardId,
     has_ended: bool,
@@ -75,7 +76,7 @@ impl<'a> Rival<'a> {
                 || open_firsts.peek().is_some() && open_firsts.all(|first| first.gives_way_to.is_some()),
             was_called: run.clone().any(was_called),
             has_doubt: run.clone().any(|step| step.doubt.is_some()),
-            was_accepted: run.clone().any(was_accepted),
+            was_accepted: run.clone().any(Operation::was_accepted),
         }
     }
 }
@@ -90,17 +91,12 @@ fn was_called(operation: &Operation) -> bool {
         || operation.case.as_ref().is_some_and(|case| case.corrects.is_some())
 }
 
-fn was_accepted(operation: &Operation) -> bool {
-    operation.decisions.iter().any(|decision| decision.action == Action::Accept)
-}
-
 /// The fingerprints under which other shards would know the event, each with whether it counts in every topic.
 pub fn names_of(event: &EventState, fingerprint: u64) -> impl Iterator<Item = (u64, bool)> {
-    let is_uuid = |id: &EventId| matches!(id, EventId::Uuid(_));
     let plain =
-        event.id.as_ref().and_then(EventId::plain_spelling).map(|id| (id.fingerprint(), is_uuid(&id)));
+        event.id.as_ref().and_then(EventId::plain_spelling).map(|id| (id.fingerprint(), id.is_uuid()));
     let identities = event.operations.iter().filter_map(Operation::identity_fingerprint);
-    [(fingerprint, event.id.as_ref().is_some_and(is_uuid))]
+    [(fingerprint, event.id.as_ref().is_some_and(EventId::is_uuid))]
         .into_iter()
         .chain(plain)
         .chain(identities.map(|it| (it, true)))
@@ -145,9 +141,7 @@ impl<S: Store> Classifier<'_, S> {
                 let counts = match findings.shard == *self.shard {
                     // `migrate` can bring the very event that this one has given way to.
                     true => is_copy && other.number != event.number,
-                    false if matches!(id, EventId::Uuid(_)) || findings.shard.topic == self.shard.topic => {
-                        true
-                    }
+                    false if id.is_uuid() || findings.shard.topic == self.shard.topic => true,
                     false => {
                         let is_of_a_route = !findings.is_closed && !is_inbound(&findings.shard.topic);
                         is_copy && other.digest.is_some() && is_of_a_route && self.may_be_rerouted()
@@ -175,7 +169,7 @@ impl<S: Store> Classifier<'_, S> {
         let is_settled =
             |other: &&Namesake| other.event.is_finished() || other.event.operations.iter().any(was_called);
         let settled = || namesakes.iter().filter(is_settled);
-        if event.operations.iter().any(|operation| was_called(operation) || was_accepted(operation))
+        if event.operations.iter().any(|operation| was_called(operation) || operation.was_accepted())
             || settled().any(|other| other.is_copy && other.event.classification != Classification::Unmatched)
         {
             return None;
@@ -208,10 +202,7 @@ impl<S: Store> Classifier<'_, S> {
         let holders = intent.as_ref().map(|intent| self.holders_elsewhere(intent, found)).unwrap_or_default();
         let by_id = rivals.len();
         rivals.extend(
-            holders
-                .iter()
-                .filter(|(holder, _)| holder.ending != Ending::NoEffect)
-                .map(|(_, rival)| Rival { ..*rival }),
+            holders.iter().filter(|(holder, _)| holder.ending != Ending::NoEffect).map(|(_, rival)| *rival),
         );
         if own.was_called {
             let is_overruled = event.run_of(place).any(|(_, step)| step.has_overruled(Code::CalledTwice));
@@ -257,7 +248,7 @@ impl<S: Store> Classifier<'_, S> {
         if !other.is_copy {
             // Whichever is called first makes the other a conflict.
             let rival = Rival::of(shard, other.event, operations);
-            let is_decided = event.operations.iter().any(|step| was_called(step) || was_accepted(step));
+            let is_decided = event.operations.iter().any(|step| was_called(step) || step.was_accepted());
             return (!rival.has_ended && !is_decided).then_some(rival);
         }
         let workflow = self.catalog.workflow_of(&event.operations[place])?;
@@ -280,15 +271,12 @@ impl<S: Store> Classifier<'_, S> {
 
     fn verdict_on_copy(&self, event: &EventState, shard: &ShardId) -> Verdict {
         let (topic, other) = (&self.shard.topic, &shard.topic);
-        let is_uuid = |id: &EventId| matches!(id.plain_spelling().as_ref().unwrap_or(id), EventId::Uuid(_));
+        let is_uuid = |id: &EventId| id.plain_spelling().as_ref().unwrap_or(id).is_uuid();
         if topic == other || event.id.as_ref().is_some_and(is_uuid) {
             let why = format!(
                 "{shard} has had this event, and has run this workflow for it. It was not called again."
             );
-            return Verdict::End(Next {
-                state: OperationState::Skipped,
-                ..Next::held(Problem::new(Code::SameEvent, why))
-            });
+            return Verdict::End(Next::skipped(Problem::new(Code::SameEvent, why)));
         }
         let why = format!(
             "the first events of {topic} have the IDs and payloads of events that ran on {other}, and only a UUID is \
