@@ -28,8 +28,9 @@ const FETCH_BYTES: &str = "131072";
 /// Room for that. Among many shards an inbox's share is less, so it may borrow what the others leave free.
 const BORROWING_INBOX_BYTES: usize = 1 << 20;
 const LOOK_AGAIN: Duration = Duration::from_millis(2);
-/// Pausing throws prefetched records away, so a full inbox that is draining briskly is waited for.
-const FULL_INBOX_TIMEOUT: Duration = Duration::from_millis(100);
+/// Pausing throws prefetched records away, so a full inbox is waited for: this long if another is empty, and
+/// otherwise longer.
+const FULL_INBOX_TIMEOUTS: (Duration, Duration) = (Duration::from_millis(100), Duration::from_millis(500));
 const BATCH: usize = 256;
 const POLL: Duration = Duration::from_millis(50);
 const HOUSEKEEPING: Duration = Duration::from_millis(200);
@@ -184,16 +185,14 @@ impl FetchThread {
     /// For an inbox that is over its share. False if the patience ran out.
     fn wait_for_room(&self, shard: &ShardId, share: usize) -> bool {
         let (inbox, low) = (&self.feeds[shard].inbox, |bytes: usize| bytes - bytes / 6);
-        if share >= BORROWING_INBOX_BYTES {
-            return inbox.wait_until_below(low(share), FULL_INBOX_TIMEOUT);
-        }
         let total = || self.feeds.values().map(|feed| feed.inbox.bytes()).sum::<usize>();
-        let began = Instant::now();
-        while inbox.bytes() > low(BORROWING_INBOX_BYTES) || total() > BUDGET_BYTES {
+        let is_any_empty = || self.feeds.values().any(|feed| feed.inbox.bytes() == 0);
+        let (began, (short, long)) = (Instant::now(), FULL_INBOX_TIMEOUTS);
+        while inbox.bytes() > low(share.max(BORROWING_INBOX_BYTES)) || total() > BUDGET_BYTES {
             if inbox.wait_until_below(low(share), LOOK_AGAIN) {
                 break;
             }
-            if began.elapsed() >= FULL_INBOX_TIMEOUT {
+            if began.elapsed() >= long || began.elapsed() >= short && is_any_empty() {
                 return false;
             }
         }
