@@ -151,7 +151,7 @@ fn find_subject(view: &View, selector: &Selector) -> Result<(Subject, usize), Fa
         Ok(())
     };
     view.each_open_from(0, |event| add(event).map(|()| true))?;
-    view.each_receipt_with(terms, &mut add)?;
+    view.each_receipt_with(terms, &|_, _| true, &mut add)?;
     Ok((subject, numbers.len()))
 }
 

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::bad_request;
 use crate::{
     config::duration,
-    model::{EventId, EventState, Operation, Problem, Term, field_hash},
+    model::{EventId, EventState, Operation, OperationKey, Problem, Term, field_hash},
 };
 
 // Every field is text, since it is flattened into queries.
@@ -40,7 +40,7 @@ impl Matched {
         self >= Self::KafkaKey
     }
 
-    fn of(term: Term) -> Self {
+    pub(super) fn of(term: Term) -> Self {
         match term {
             Term::Operation(_) => Self::OperationKey,
             Term::Event(_) | Term::LastVersion(_) => Self::EventId,
@@ -114,7 +114,7 @@ fn readings(text: &str) -> Result<Vec<Term>, Problem> {
         Term::kafka_key(text),
         Term::kafka_key(trimmed),
     ];
-    terms.extend(trimmed.parse().map(Term::operation));
+    terms.extend(trimmed.parse().ok().filter(OperationKey::is_well_formed).map(Term::operation));
     terms.extend(trimmed.split_once('=').map(|(name, value)| Term::Field(field_hash(name, value))));
     terms.dedup();
     Ok(terms)

@@ -46,14 +46,15 @@ pub struct Receipt {
     pub segment: u32,
     pub number: u64,
     pub fingerprint: u64,
-    pub terms: Vec<Term>,
+    /// What a record looks it up by.
+    pub term: Term,
     pub bytes: Vec<u8>,
 }
 
 impl Receipt {
     pub fn of(event: &EventState, fingerprint: u64, segment: u32) -> Self {
-        let terms = event.terms(fingerprint, &event.operations).collect();
-        Self { segment, number: event.number, fingerprint, terms, bytes: to_cbor(event) }
+        let term = event.own_term(fingerprint);
+        Self { segment, number: event.number, fingerprint, term, bytes: to_cbor(event) }
     }
 }
 

@@ -55,6 +55,6 @@ impl Host for StorageHost<'_> {
 
 impl Receipts for View {
     fn visit(&self, each: EachReceipt<'_>) -> Result<(), Fault> {
-        self.each_receipt(|_| true, each)
+        self.each_receipt(&|_| true, each)
     }
 }

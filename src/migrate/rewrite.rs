@@ -30,7 +30,7 @@ impl Storage {
         let dir = tempfile::Builder::new()
             .prefix(SCRATCH_PREFIX)
             .tempdir_in(self.config.data_dir.join("ledger"))?;
-        Ok(ScratchLedger { ledger: Ledger::open(dir.path().into())?, _dir: dir })
+        Ok(ScratchLedger { ledger: Ledger::open(dir.path().into(), &self.config.name)?, _dir: dir })
     }
 
     /// The bodies that `image` names must be in `journal`'s store already.

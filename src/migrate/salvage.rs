@@ -32,7 +32,7 @@ impl Storage {
     pub(super) fn salvage(&self, shard: &ShardId, journals: &[&dyn Journal]) -> Result<Salvage, Fault> {
         let own = self.ledger.view(shard);
         // Opening reads no old page, and a ledger that has lost one is no witness.
-        let check_pages = || own.each_receipt(|_| false, |_| Ok(()));
+        let check_pages = || own.each_receipt(&|_| false, &mut |_| Ok(()));
         let saved = guarded(|| check_pages().and_then(|()| ShardLedger::open(own.clone())?.replay())).ok();
         let mut witnesses = Vec::from_iter(saved.and_then(|replay| Witness::new(replay, own)));
         for journal in journals {

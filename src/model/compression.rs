@@ -4,17 +4,22 @@ use std::cell::RefCell;
 
 use zstd_safe::{CCtx, DCtx};
 
-/// Events are alike but for their hashes, so looking for repeats is enough, and this level does no more.
-const ZSTD_LEVEL: i32 = -1;
+/// zstd's level.
+#[derive(Clone, Copy)]
+pub enum Effort {
+    /// It only looks for repeats, which is enough for events that are alike but for their hashes.
+    Quick = -1,
+    Thorough = 3,
+}
 
 thread_local! {
     static PACKER: RefCell<CCtx<'static>> = RefCell::new(CCtx::create());
     static UNPACKER: RefCell<DCtx<'static>> = RefCell::new(DCtx::create());
 }
 
-pub fn compress(content: &[u8]) -> Vec<u8> {
+pub fn compress(content: &[u8], effort: Effort) -> Vec<u8> {
     let mut frame = vec![0; zstd_safe::compress_bound(content.len())];
-    let size = PACKER.with_borrow_mut(|packer| packer.compress(&mut frame[..], content, ZSTD_LEVEL));
+    let size = PACKER.with_borrow_mut(|packer| packer.compress(&mut frame[..], content, effort as i32));
     frame.truncate(size.expect("the bound leaves room"));
     frame
 }

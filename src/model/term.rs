@@ -31,19 +31,23 @@ pub fn field_hash(name: &str, value: &str) -> u64 {
 }
 
 impl EventState {
-    /// Its own terms, and those of these operations. `fingerprint` is its own, which the caller may have at hand.
+    /// `fingerprint` is its own, which the caller may have at hand.
+    pub fn own_term(&self, fingerprint: u64) -> Term {
+        match self.classification {
+            Classification::LastVersion => Term::LastVersion(fingerprint),
+            _ => Term::Event(fingerprint),
+        }
+    }
+
+    /// All its own terms, and those of these operations.
     pub fn terms<'a>(
         &self,
         fingerprint: u64,
         operations: impl IntoIterator<Item = &'a Operation>,
     ) -> impl Iterator<Item = Term> {
-        let own = match self.classification {
-            Classification::LastVersion => Term::LastVersion(fingerprint),
-            _ => Term::Event(fingerprint),
-        };
         let key = self.key.filter(|_| self.memo.is_none()).map(Term::KafkaKey);
         let fields = self.search.iter().flatten().copied().map(Term::Field);
         let operations = operations.into_iter().map(|operation| Term::operation(operation.key));
-        [own].into_iter().chain(key).chain(fields).chain(operations)
+        [self.own_term(fingerprint)].into_iter().chain(key).chain(fields).chain(operations)
     }
 }

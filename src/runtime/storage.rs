@@ -75,7 +75,7 @@ impl Storage {
     ) -> Result<Arc<Self>, Fault> {
         let topics = cluster.as_ref().map(|cluster| cluster.topics()).transpose()?;
         Ok(Arc::new(Self {
-            ledger: Ledger::open(config.data_dir.join("ledger"))?,
+            ledger: Ledger::open(config.data_dir.join("ledger"), &config.name)?,
             current: RwLock::new(config.clone()),
             config,
             cluster,

@@ -158,12 +158,12 @@ impl Page {
             Ok(())
         };
         // Receipts lie in the order in which they finished, so each is looked at, but few are decoded.
-        let is_in_page =
-            |bytes: &[u8]| View::number_in(bytes).is_none_or(|number| number >= from && has_room_for(number));
+        let is_in_page = |number: u64| number >= from && has_room_for(number);
+        let is_in_time = |_, latest_ms: i64| latest_ms >= wanted.selector.time_ms.start;
         match &wanted.selector.terms {
             _ if wanted.state.is_some_and(|state| !state.is_final()) => Ok(()),
-            Some(terms) => view.each_receipt_with(terms, &mut add_receipt),
-            None => view.each_receipt(is_in_page, add_receipt),
+            Some(terms) => view.each_receipt_with(terms, &is_in_time, &mut add_receipt),
+            None => view.each_receipt(&is_in_page, &mut add_receipt),
         }
     }
 }

@@ -1,6 +1,6 @@
 //! Finding what a text names, among open events and receipts.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{cell::Cell, collections::BTreeMap, sync::Arc};
 
 use super::Gather;
 use crate::{
@@ -10,8 +10,9 @@ use crate::{
         selector::{Matched, Selector},
     },
     config::Workflow,
-    model::{EventState, Operation, Problem, ShardId, Version},
+    model::{EventState, Fault, Operation, Problem, ShardId, Term, Version},
     runtime::Instance,
+    storage::ledger::View,
 };
 
 /// What one shard has.
@@ -60,6 +61,26 @@ impl Gather for Matches {
     }
 }
 
+impl Matches {
+    /// It reads back only as far as receipts can still be in time, or among the newest `limit`.
+    fn add_receipts(&mut self, view: &View, terms: &[Term]) -> Result<(), Fault> {
+        let since_ms = self.selector.time_ms.start;
+        let sharing_since_ms = Cell::new(since_ms);
+        let is_of_use = |term: Term, latest_ms: i64| {
+            latest_ms >= if Matched::of(term).is_shared() { sharing_since_ms.get() } else { since_ms }
+        };
+        view.each_receipt_with(terms, &is_of_use, &mut |event| {
+            self.add(&event);
+            if let Some((at_ms, _)) = self.finished_sharing.keys().next()
+                && self.finished_sharing.len() == self.limit
+            {
+                sharing_since_ms.set(*at_ms);
+            }
+            Ok(())
+        })
+    }
+}
+
 pub async fn find(
     instance: &Arc<Instance>,
     selector: Selector,
@@ -90,10 +111,7 @@ pub async fn find(
                 let Some((_, matches, _)) = shards.iter_mut().find(|(id, ..)| id == shard) else {
                     return Ok(());
                 };
-                view.each_receipt_with(&terms, &mut |event| {
-                    matches.add(&event);
-                    Ok(())
-                })
+                matches.add_receipts(view, &terms)
             })
             .await?;
     }

@@ -151,11 +151,19 @@ impl Workflow {
 
     /// The `id` in a journaled definition of any format.
     pub fn id_in(definition: &str) -> Option<String> {
+        Some(Self::ids_in(definition)?.0)
+    }
+
+    /// The same, with the `id` of each step.
+    pub fn ids_in(definition: &str) -> Option<(String, Vec<String>)> {
         #[derive(Deserialize)]
         struct Named {
             id: String,
+            #[serde(default)]
+            steps: Vec<Named>,
         }
-        serde_json::from_str(definition).ok().map(|Named { id }| id)
+        let Named { id, steps } = serde_json::from_str(definition).ok()?;
+        Some((id, steps.into_iter().map(|step| step.id).collect()))
     }
 
     /// What its steps read in a webhook that came to `endpoint`.

@@ -8,7 +8,7 @@ use parking_lot::Mutex;
 use crate::engine::store::Shelf;
 use crate::model::{
     EventState,
-    compression::{compress, decompress},
+    compression::{Effort, compress, decompress},
     push_cbor,
 };
 
@@ -76,7 +76,7 @@ impl Packed {
             all.sort_by_key(|event| event.number);
             let (mut bytes, present) = (Vec::new(), all.iter().map(|event| bit(event.number)).sum());
             push_cbor(&mut bytes, &all);
-            let bytes = compress(&bytes);
+            let bytes = compress(&bytes, Effort::Quick);
             let frame = match self.shelf.as_mut().and_then(|shelf| shelf.put(&bytes)) {
                 Some(places) => Frame::Shelved { places, length: bytes.len() },
                 None => Frame::InMemory(bytes.as_slice().into()),

@@ -8,13 +8,15 @@ use super::{index::Index, sieve::Sieve};
 use crate::model::{ShardId, Term};
 
 pub struct Directory {
+    /// The deployment's, which operation keys are made from.
+    pub name: String,
     pub sieve: Sieve,
     indexes: RwLock<BTreeMap<ShardId, Arc<RwLock<Index>>>>,
 }
 
 impl Directory {
-    pub fn open(dir: PathBuf) -> Self {
-        Self { sieve: Sieve::open(dir), indexes: RwLock::default() }
+    pub fn open(dir: PathBuf, name: &str) -> Self {
+        Self { name: name.to_owned(), sieve: Sieve::open(dir), indexes: RwLock::default() }
     }
 
     /// It takes the place of the shard's earlier index.

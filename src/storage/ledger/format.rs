@@ -7,7 +7,7 @@ use minicbor::{Decode, Encode};
 use super::{fault, run::Run};
 use crate::model::{
     Cursor, Fault, ShardId, ShardMeta,
-    compression::{compress, decompress},
+    compression::{Effort, compress, decompress},
     to_cbor,
 };
 
@@ -16,7 +16,7 @@ const PLAIN: u8 = 1;
 const PACKED: u8 = 2;
 /// A plain head of a shard whose journal has format 2. A release that knows only format 1 must not go on from
 /// such a ledger; it rebuilds it, and stops at the journal.
-const HEAD: u8 = 3;
+const HEAD: u8 = 4;
 /// What values are cut to. A node of sled has up to 17, and one of over 128 KiB gets a file of its own. If that file cannot
 /// be written, sled waits for ever at the next flush, and holds a lock that all its databases share.
 pub const PAGE_BYTES: usize = 6 << 10;
@@ -87,6 +87,11 @@ impl Head {
         ends.map_or(0..0, |(first, last)| first.first_page..last.last_page + 1)
     }
 
+    /// Ascending. Their pages are in the archive.
+    pub fn runs(&self) -> &[Run] {
+        self.index.as_ref().map_or(&[], |index| &index.runs)
+    }
+
     pub fn receipts(&self) -> u64 {
         self.segments.iter().map(|segment| segment.receipts).sum()
     }
@@ -138,9 +143,9 @@ pub fn seal_head(head: &Head) -> Vec<u8> {
     seal_as(HEAD, &to_cbor(head))
 }
 
-/// For pages of receipts, which are nearly all of a ledger.
-pub fn seal_packed(content: &[u8]) -> Vec<u8> {
-    match compress(content) {
+/// For receipts.
+pub fn seal_packed(content: &[u8], effort: Effort) -> Vec<u8> {
+    match compress(content, effort) {
         frame if frame.len() <= content.len() && content.len() <= MAX_PACKED_BYTES => seal_as(PACKED, &frame),
         _ => seal(content),
     }

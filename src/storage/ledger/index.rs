@@ -3,6 +3,8 @@
 //! The newest pages are indexed in memory. The others are in [runs](Run) on disk, of which only the filters are in
 //! memory.
 
+use std::ops::Range;
+
 use hashbrown::HashTable;
 
 use super::{
@@ -18,9 +20,8 @@ pub struct Index {
     runs: Vec<(Run, RunFilter)>,
     /// The first page that is in no run.
     recent_from: u32,
-    /// The entries of that page and the later ones: those that are looked up, and those that only wait for their run.
+    /// The entries of that page and the later ones that a record is looked up by.
     recent: HashTable<Entry>,
-    unfiltered: Vec<Entry>,
     /// The pages before this one are forgotten, though a run may still name them.
     first_page: u32,
     /// It is not being rebuilt, so what it lacks is not in the part of the journal that has been read.
@@ -28,7 +29,7 @@ pub struct Index {
 }
 
 impl Index {
-    /// Next, [`Self::add`] the terms of the pages that are in no run.
+    /// Next, [`Self::add`] the receipts of the pages that are in no run.
     pub fn open(view: &View, head: &IndexHead, first_page: u32) -> Result<Self, Fault> {
         let runs = head.runs.iter().map(|run| Ok((*run, run.filter(view)?))).collect::<Result<_, Fault>>()?;
         let recent_from = head.recent_from.max(start_of_run(first_page));
@@ -36,14 +37,13 @@ impl Index {
     }
 
     pub fn head(&self) -> IndexHead {
-        IndexHead { runs: self.runs.iter().map(|(run, _)| *run).collect(), recent_from: self.recent_from }
+        IndexHead { runs: self.runs().copied().collect(), recent_from: self.recent_from }
     }
 
+    /// Takes a receipt's [own term](crate::model::EventState::own_term).
     pub fn add(&mut self, term: Term, page: u32) {
         let hash = Hash::of(term);
-        if !hash.is_filtered() {
-            self.unfiltered.push((hash, page));
-        } else if self.recent.find(hash.spread(), |entry| *entry == (hash, page)).is_none() {
+        if self.recent.find(hash.spread(), |entry| *entry == (hash, page)).is_none() {
             self.recent.insert_unique(hash.spread(), (hash, page), |(hash, _)| hash.spread());
         }
     }
@@ -81,42 +81,54 @@ impl Index {
             || self.runs.iter().any(|(_, filter)| filter.may_have(hash))
     }
 
-    /// Whether enough pages before `open_page` are full to make a run.
-    pub fn is_run_due(&self, open_page: u32) -> bool {
-        open_page >= self.recent_from + SIZES[0]
+    /// The pages for the next run, if enough before `open_page` are full.
+    pub fn due_pages(&self, open_page: u32) -> Option<Range<u32>> {
+        Some(self.recent_from..self.recent_from + SIZES[0]).filter(|pages| pages.end <= open_page)
     }
 
-    /// Adds that run to the batch, and returns it. If it ends a larger stretch, it takes in the runs of that stretch.
-    pub fn write_run(&mut self, view: &View, batch: &mut sled::Batch) -> Result<Run, Fault> {
+    /// Ascending.
+    pub fn runs(&self) -> impl DoubleEndedIterator<Item = &Run> {
+        self.runs.iter().map(|(run, _)| run)
+    }
+
+    /// Writes the run for the due pages, which have these entries. If it ends a larger stretch, it takes in the runs
+    /// of that stretch. Next, [`Self::add_run`].
+    pub fn write_run(
+        &self,
+        view: &View,
+        mut entries: Vec<Entry>,
+        era_and_latest_ms: (u32, i64),
+        batch: &mut sled::Batch,
+    ) -> Result<(Run, RunFilter), Fault> {
         let end = self.recent_from + SIZES[0];
         let start = end - SIZES.into_iter().rfind(|size| end.is_multiple_of(*size)).unwrap_or(SIZES[0]);
-        let merged = self.runs.iter().map(|(run, _)| run).filter(|run| run.pages().start >= start);
-        let recent = self.recent.len() + self.unfiltered.len();
-        let mut entries = Vec::with_capacity(merged.map(Run::most_entries).sum::<usize>() + recent);
-        for (run, _) in self.runs.extract_if(.., |(run, _)| run.pages().start >= start) {
+        let merged = || self.runs().filter(|run| run.pages().start >= start);
+        entries.reserve_exact(merged().map(Run::most_entries).sum());
+        for run in merged() {
             run.add_entries_to(view, &mut entries)?;
-            run.keys(view).for_each(|key| batch.remove(key));
+            run.live_keys(view).for_each(|key| batch.remove(key));
         }
         entries.retain(|(_, page)| *page >= self.first_page);
-        entries.extend(self.recent.extract_if(|(_, page)| *page < end));
-        entries.extend(self.unfiltered.extract_if(.., |(_, page)| *page < end));
-        let (run, filter) = Run::write(view, start..end, entries, batch);
+        Run::write(view, start..end, era_and_latest_ms, entries, batch)
+    }
+
+    pub fn add_run(&mut self, run: Run, filter: RunFilter) {
+        self.runs.retain(|(other, _)| other.pages().start < run.pages().start);
         self.runs.push((run, filter));
-        self.recent_from = end;
-        Ok(run)
+        self.recent_from = run.pages().end;
+        self.recent.retain(|(_, page)| *page >= run.pages().end);
     }
 
     /// Forgets the pages before this one; or with `None` all of them, and then pages count from 0 again.
     pub fn forget(&mut self, view: &View, first_page: Option<u32>, batch: &mut sled::Batch) {
         let is_gone = |run: &Run| first_page.is_none_or(|first| run.pages().end <= first);
         for (run, _) in self.runs.extract_if(.., |(run, _)| is_gone(run)) {
-            run.keys(view).for_each(|key| batch.remove(key));
+            run.live_keys(view).for_each(|key| batch.remove(key));
         }
         let Some(first_page) = first_page else {
             return *self = Self { is_whole: self.is_whole, ..Self::default() };
         };
         self.recent.retain(|(_, page)| *page >= first_page);
-        self.unfiltered.retain(|(_, page)| *page >= first_page);
         (self.first_page, self.recent_from) = (first_page, self.recent_from.max(start_of_run(first_page)));
     }
 }

@@ -1,10 +1,15 @@
 //! The sled store that answers "have I seen this event?". It is an index of the journal and never
 //! the truth: whatever is wrong with it, it is thrown away and built again.
 
+mod archive;
+mod archiving;
+mod bundle;
 mod copies;
+mod database;
 mod directory;
 mod format;
 mod index;
+mod pages;
 mod run;
 mod shard;
 mod sieve;
@@ -21,6 +26,7 @@ use std::{
     time::Duration,
 };
 
+use database::{Database, Shared, fault};
 use directory::Directory;
 #[cfg(fuzzing)]
 pub use format::{add_to_page, page_receipts};
@@ -31,9 +37,6 @@ use watchdog::watched;
 
 use crate::model::{Fault, ShardId};
 
-/// sled's real use is a few times this.
-const CACHE_BYTES: u64 = 8 << 20;
-
 /// Less free space than this is not worth a rebuild.
 const ROOM_BYTES: usize = 4 << 20;
 
@@ -42,21 +45,19 @@ const LOOK_AGAIN: Duration = Duration::from_millis(50);
 /// Folders so named, beside the databases, last only as long as the command that made them.
 pub const SCRATCH_PREFIX: &str = "scratch";
 
-/// Locked for writing only while [`Ledger::purge`] puts a copy in its place.
-type Database = Arc<RwLock<sled::Db>>;
-
-/// Each sled database has a numbered folder. A damaged one cannot be closed while shards hold it,
+/// Each [`Database`] has a numbered folder. A damaged one cannot be closed while shards hold it,
 /// so its successor takes the next number.
 pub struct Ledger {
     dir: PathBuf,
     /// The number of the folder in use. Locked while that changes.
     folder: Mutex<u64>,
-    current: Mutex<(u64, Database)>,
+    current: Mutex<(u64, Shared)>,
     directory: Arc<Directory>,
 }
 
 impl Ledger {
-    pub fn open(dir: PathBuf) -> Result<Self, Fault> {
+    /// `name` is the deployment's.
+    pub fn open(dir: PathBuf, name: &str) -> Result<Self, Fault> {
         if dir.is_file() {
             std::fs::remove_file(&dir)?;
         }
@@ -78,7 +79,7 @@ impl Ledger {
             Err(Fault::Ledger("the last start ended while opening it".into()))
         } else {
             std::fs::write(&opening, "")?;
-            open_sled(&dir.join(number.to_string()))
+            Database::open(&dir.join(number.to_string()))
         };
         let current = match opened {
             Err(Fault::Ledger(cause)) => {
@@ -89,7 +90,7 @@ impl Ledger {
         };
         std::fs::remove_file(opening).ok();
         let (number, db) = current?;
-        let directory = Arc::new(Directory::open(dir.join("sieve")));
+        let directory = Arc::new(Directory::open(dir.join("sieve"), name));
         Ok(Self { dir, directory, folder: Mutex::new(number), current: Mutex::new((number, share(db))) })
     }
 
@@ -103,7 +104,7 @@ impl Ledger {
     }
 
     pub fn shards(&self) -> Result<Vec<ShardId>, Fault> {
-        format::shards(&self.database().read())
+        format::shards(&self.database().read().live)
     }
 
     /// Throws database `number` away, unless another shard already has.
@@ -113,7 +114,7 @@ impl Ledger {
             let [old, new] = [*folder, *folder + 1].map(|number| self.dir.join(number.to_string()));
             remove_files(&old)?;
             std::fs::remove_dir_all(&new).ok();
-            let db = open_sled(&new)?;
+            let db = Database::open(&new)?;
             *folder += 1;
             let (_, damaged) = std::mem::replace(&mut *current, (number + 1, share(db)));
             std::thread::spawn(move || {
@@ -133,8 +134,8 @@ impl Ledger {
         let mut db = database.write();
         let [old, new] = [*folder, *folder + 1].map(|number| self.dir.join(number.to_string()));
         // Removing the old database's file is the single step that switches them over.
-        let copy = copy_without(&db, shard, &new).and_then(|copy| {
-            watched(|| db.flush()).map_err(fault)?;
+        let copy = db.copy_without(shard, &new).and_then(|copy| {
+            watched(|| db.live.flush()).map_err(fault)?;
             std::fs::remove_file(old.join("db"))?;
             Ok(copy)
         });
@@ -148,7 +149,7 @@ impl Ledger {
     /// One failed write makes sled refuse all others, so once there is room again it starts over.
     pub fn reopen_if_failed(&self) {
         let (number, database) = self.current.lock().clone();
-        let db = database.read().clone();
+        let db = database.read().live.clone();
         let can_write = || watched(|| db.insert([0], &[]).and_then(|_| db.flush()).is_ok());
         let has_failed = !catch_unwind(AssertUnwindSafe(can_write)).unwrap_or(false);
         let probe = self.dir.join("room");
@@ -160,18 +161,18 @@ impl Ledger {
 
     /// Saves the next start a replay. Nothing depends on it.
     pub fn flush(&self) {
-        let db = self.database().read().clone();
+        let db = self.database().read().live.clone();
         if let Err(error) = watched(|| db.flush()).and_then(|_| Ok(self.directory.sieve.save()?)) {
             tracing::warn!(%error, "the ledger was not flushed");
         }
     }
 
-    fn database(&self) -> Database {
+    fn database(&self) -> Shared {
         self.current.lock().1.clone()
     }
 }
 
-fn share(db: sled::Db) -> Database {
+fn share(db: Database) -> Shared {
     let database = Arc::new(RwLock::new(db));
     watchdog::watch(&database);
     database
@@ -189,44 +190,10 @@ fn close(database: impl Sized, folder: &Path) {
     std::fs::remove_dir_all(folder).ok();
 }
 
-fn copy_without(db: &sled::Db, shard: &ShardId, path: &Path) -> Result<sled::Db, Fault> {
-    let (copy, left_out) = (open_sled(path)?, format::Kind::ALL.map(|kind| kind.prefix(&shard.to_string())));
-    for found in db.iter() {
-        let (key, value) = found.map_err(fault)?;
-        if !left_out.iter().any(|prefix| key.starts_with(prefix)) {
-            copy.insert(&key, value).map_err(fault)?;
-            view::settle(db, &key).and(view::settle(&copy, &key))?;
-        }
-    }
-    copy.flush().map_err(fault)?;
-    Ok(copy)
-}
-
-fn start_over(dir: &Path, number: u64) -> Result<(u64, sled::Db), Fault> {
+fn start_over(dir: &Path, number: u64) -> Result<(u64, Database), Fault> {
     for entry in std::fs::read_dir(dir)? {
         let path = entry?.path();
         if path.is_dir() { std::fs::remove_dir_all(path) } else { std::fs::remove_file(path) }?;
     }
-    Ok((number, open_sled(&dir.join(number.to_string()))?))
-}
-
-fn open_sled(path: &Path) -> Result<sled::Db, Fault> {
-    let opened = catch_unwind(|| sled::Config::new().path(path).cache_capacity(CACHE_BYTES).open());
-    opened.map_err(|_| Fault::Ledger("sled panicked".into()))?.map_err(fault)
-}
-
-fn fault(error: sled::Error) -> Fault {
-    use io::ErrorKind::{FileTooLarge, PermissionDenied, QuotaExceeded, ReadOnlyFilesystem, StorageFull};
-    match error {
-        sled::Error::Io(error)
-            if matches!(
-                error.kind(),
-                StorageFull | QuotaExceeded | FileTooLarge | PermissionDenied | ReadOnlyFilesystem
-            ) =>
-        {
-            // sled keeps only the debug form of the system's message.
-            io::Error::from(error.kind()).into()
-        }
-        error => Fault::Ledger(error.to_string()),
-    }
+    Ok((number, Database::open(&dir.join(number.to_string()))?))
 }

@@ -11,12 +11,12 @@ use super::{
     View,
     format::{self, Kind, PAGE_BYTES, seal},
 };
-use crate::model::{Fault, Term, to_cbor};
+use crate::model::{Fault, Term};
 
 /// How many pages a run can be for. Each run is for one aligned stretch, and replaces the smaller ones in it.
 pub const SIZES: [u32; 3] = [64, 512, 1 << PAGE_BITS];
 const PAGE_BITS: u32 = 13;
-const HASH_BITS: u32 = 36;
+const HASH_BITS: u32 = 30;
 const ENTRIES_PER_BLOCK: usize = 512;
 
 /// The part of a term that the index keeps. Others may share it, so a hit is checked against the receipt.
@@ -64,6 +64,12 @@ pub struct Run {
     filter_parts: u32,
     #[n(3)]
     blocks: u32,
+    /// Of its pages in the archive. See [`Series`](super::archive::Series).
+    #[n(4)]
+    pub era: u32,
+    /// No receipt in its pages, or in earlier ones, has changed after this.
+    #[n(5)]
+    pub latest_ms: i64,
 }
 
 /// Which filtered hashes a run has. It is wrong about one in 256 of those that the run lacks, which is
@@ -102,13 +108,14 @@ impl RunFilter {
 }
 
 impl Run {
-    /// Adds a run for `pages` to the batch.
+    /// Stores a run for `pages`: one of the largest size in the archive, and any other with the batch.
     pub fn write(
         view: &View,
         pages: Range<u32>,
+        (era, latest_ms): (u32, i64),
         mut entries: Vec<Entry>,
         batch: &mut sled::Batch,
-    ) -> (Self, RunFilter) {
+    ) -> Result<(Self, RunFilter), Fault> {
         entries.sort_unstable();
         entries.dedup();
         let filter = RunFilter::of(&entries);
@@ -118,6 +125,8 @@ impl Run {
             size: pages.len() as u32,
             filter_parts: bytes.len().div_ceil(PAGE_BYTES) as u32,
             blocks: entries.len().div_ceil(ENTRIES_PER_BLOCK).max(1) as u32,
+            era,
+            latest_ms,
         };
         let mut rest = &entries[..];
         let blocks = (0..run.blocks).map(|block| {
@@ -126,10 +135,14 @@ impl Run {
             seal(&run.encode(own))
         });
         let values = bytes.chunks(PAGE_BYTES).map(seal).chain(blocks);
-        for (key, value) in run.keys(view).zip(values) {
-            batch.insert(key, value);
+        if run.is_archived() {
+            view.in_archive(Kind::Run, era, |archive, series| {
+                archive.put(series, run.number(0), values.collect())
+            })?;
+        } else {
+            run.live_keys(view).zip(values).for_each(|(key, value)| batch.insert(key, value));
         }
-        (run, filter)
+        Ok((run, filter))
     }
 
     pub fn pages(&self) -> Range<u32> {
@@ -140,9 +153,19 @@ impl Run {
         self.blocks as usize * ENTRIES_PER_BLOCK
     }
 
-    /// Of all its values.
-    pub fn keys(&self, view: &View) -> impl Iterator<Item = Vec<u8>> {
-        (0..self.filter_parts + self.blocks).map(|place| Kind::Run.key(&view.shard, self.number(place)))
+    /// Of its values, unless they are in the archive.
+    pub fn live_keys(&self, view: &View) -> impl Iterator<Item = Vec<u8>> {
+        let places = if self.is_archived() { 0 } else { self.filter_parts + self.blocks };
+        (0..places).map(|place| Kind::Run.key(&view.shard, self.number(place)))
+    }
+
+    /// If this is the first run, the archive needs no value of a run before this number.
+    pub fn first_archived_number(&self) -> u64 {
+        Self { size: SIZES[2], first_page: self.first_page - self.first_page % SIZES[2], ..*self }.number(0)
+    }
+
+    fn is_archived(&self) -> bool {
+        self.size == SIZES[2]
     }
 
     pub fn filter(&self, view: &View) -> Result<RunFilter, Fault> {
@@ -166,20 +189,26 @@ impl Run {
 
     /// Each entry is one number, and is stored as its distance from the one before.
     fn encode(&self, entries: &[Entry]) -> Vec<u8> {
-        let numbers =
-            entries.iter().map(|(hash, page)| hash.0 << PAGE_BITS | u64::from(page - self.first_page));
-        let distances = numbers.scan(0, |last, number| Some(number - std::mem::replace(last, number)));
-        to_cbor(&distances.collect::<Vec<u64>>())
+        let (mut bytes, mut last) = (Vec::with_capacity(4 * entries.len()), 0);
+        for number in
+            entries.iter().map(|(hash, page)| hash.0 << PAGE_BITS | u64::from(page - self.first_page))
+        {
+            let distance = number - std::mem::replace(&mut last, number);
+            leb128::write::unsigned(&mut bytes, distance).expect("a vector takes everything");
+        }
+        bytes
     }
 
     fn block(&self, view: &View, block: u32) -> Result<Vec<Entry>, Fault> {
-        let distances: Vec<u64> =
-            self.value(view, self.filter_parts + block, |bytes| format::decode(bytes))?;
-        let entries = distances.into_iter().scan(0u64, |number, distance| {
-            *number = number.wrapping_add(distance);
-            Some((Hash(*number >> PAGE_BITS), self.first_page + (*number % (1 << PAGE_BITS)) as u32))
-        });
-        Ok(entries.collect())
+        self.value(view, self.filter_parts + block, |mut bytes| {
+            let (mut entries, mut number) = (Vec::with_capacity(bytes.len() / 2), 0u64);
+            while !bytes.is_empty() {
+                number = number.wrapping_add(leb128::read::unsigned(&mut bytes).map_err(|_| missing())?);
+                entries
+                    .push((Hash(number >> PAGE_BITS), self.first_page + (number % (1 << PAGE_BITS)) as u32));
+            }
+            Ok(entries)
+        })
     }
 
     fn value<T>(
@@ -188,8 +217,11 @@ impl Run {
         place: u32,
         read: impl FnOnce(&[u8]) -> Result<T, Fault>,
     ) -> Result<T, Fault> {
-        let value = view.get(Kind::Run, self.number(place), read)?.ok_or_else(missing)?;
-        view.settle(&Kind::Run.key(&view.shard, self.number(place))).map(|()| value)
+        let value = match self.is_archived() {
+            true => view.get_archived(Kind::Run, self.era, self.number(place), read),
+            false => view.get(Kind::Run, self.number(place), read),
+        };
+        value?.ok_or_else(missing)
     }
 
     /// Runs of one size lie together, so that the small ones, which come and go, do not disturb the large.

@@ -9,14 +9,18 @@ use foldhash::HashMap;
 use parking_lot::{Mutex, RwLock};
 
 use super::{
-    View, fault,
+    View, archiving,
+    database::fault,
     format::{self, Head, Kind, PAGE_BYTES, Segment, seal, seal_packed},
     index::Index,
+    pages::Page,
     sieve::Mark,
 };
 use crate::{
     engine::{Checkpoint, Receipt, Replay, State},
-    model::{Classification, Cursor, EventState, Fault, SUPERSEDING, ShardId, Term, to_cbor},
+    model::{
+        Classification, Cursor, EventState, Fault, SUPERSEDING, ShardId, Term, compression::Effort, to_cbor,
+    },
 };
 
 /// Pages per step of a trim, which shares the shard's time with live traffic.
@@ -31,7 +35,7 @@ pub struct ShardLedger {
     /// The last page, which is written again until it is full.
     tail: Vec<u8>,
     /// The full pages that were read last, newest first. Copies mostly come in the order of their events.
-    at_hand: Mutex<VecDeque<(u32, Vec<u8>)>>,
+    at_hand: Mutex<VecDeque<(u32, Page)>>,
     pinned_pages: u64,
     definitions: u64,
     unpinned: Numbers,
@@ -81,7 +85,7 @@ impl ShardLedger {
         let (View { directory, shard, .. }, journal) = (&self.view, head.cursor.journal);
         let reached =
             directory.sieve.mark(shard).filter(|mark| mark.journal == journal).map(|mark| mark.reached);
-        let (last_segment, count) = reached.unwrap_or_default();
+        let ((last_segment, count), mut pages) = (reached.unwrap_or_default(), self.view.own_pages()?);
         for Segment { segment, first_page, last_page, receipts, .. } in
             head.segments.iter().filter(|it| it.segment >= last_segment)
         {
@@ -90,16 +94,14 @@ impl ShardLedger {
                 if missing == 0 {
                     break;
                 }
-                self.view.with_page(page, &mut |page| {
-                    let fingerprints = format::page_receipts(page).map(|(fingerprint, _)| fingerprint);
-                    directory.sieve.add(
-                        shard,
-                        journal,
-                        *segment,
-                        fingerprints.inspect(|_| missing = missing.saturating_sub(1)),
-                    );
-                    Ok(())
-                })?;
+                let page = pages.get(page)?;
+                missing = missing.saturating_sub(page.len() as u64);
+                directory.sieve.add(
+                    shard,
+                    journal,
+                    *segment,
+                    page.into_iter().map(|(fingerprint, _)| fingerprint),
+                );
             }
         }
         self.mark_sieve(head);
@@ -122,31 +124,30 @@ impl ShardLedger {
         self.view.directory.shards_with(fingerprint, topic)
     }
 
-    /// Reads the runs' filters, and the pages that are in no run.
+    /// Reads the runs' filters, and the pages that are in no run. In a ledger of release 0.1.0 that is all of them.
     fn open_index(&mut self, mut head: Head) -> Result<(), Fault> {
-        let (view, mut receipts) = (self.view.clone(), 0);
-        let saved = head.index.clone().unwrap_or_default();
-        *self.index.write() = Index::open(&view, &saved, head.pages().start)?;
-        self.segments = head.segments.clone();
-        view.each_page_from(saved.recent_from, &mut |page, bytes| {
-            for (fingerprint, receipt) in format::page_receipts(bytes) {
-                let event: EventState = format::decode(receipt)?;
-                event
-                    .terms(fingerprint, &event.operations)
-                    .for_each(|term| self.index.write().add(term, page));
-                receipts += 1;
+        let (view, kept) = (self.view.clone(), head.pages());
+        let mut pages = view.own_pages()?;
+        if head.index.is_none() {
+            let counts = kept.clone().map(|page| Ok(pages.get(page)?.len() as u64));
+            if counts.sum::<Result<u64, Fault>>()? != head.receipts() {
+                return Err(format::damaged("the number of receipts"));
             }
-            bytes.clone_into(&mut self.tail);
-            if head.index.is_none() {
-                self.write_runs(page, None)?;
-            }
-            Ok(true)
-        })?;
-        match head.index {
-            Some(_) => Ok(()),
-            None if receipts == head.receipts() => self.apply(sled::Batch::default(), Some(&mut head)),
-            None => Err(format::damaged("the number of receipts")),
         }
+        let saved = head.index.clone().unwrap_or_default();
+        *self.index.write() = Index::open(&view, &saved, kept.start)?;
+        self.segments = head.segments.clone();
+        for number in saved.recent_from.max(kept.start)..kept.end {
+            let (page, mut index) = (pages.get(number)?, self.index.write());
+            page.iter().for_each(|(fingerprint, event)| index.add(event.own_term(*fingerprint), number));
+            drop(index);
+            self.archive_pages(number, &mut head)?;
+        }
+        if let Some(last) = self.last_page() {
+            self.tail =
+                view.get(Kind::Page, last.into(), |page| Ok(page.to_vec()))?.ok_or_else(format::lost_page)?;
+        }
+        if head.index.is_none() { self.apply(sled::Batch::default(), &mut head) } else { Ok(()) }
     }
 
     /// The state and the journal position of the last checkpoint.
@@ -179,14 +180,14 @@ impl ShardLedger {
         self.index.write().is_whole = false;
         // The head goes first: what a crash leaves after that fails the counts, and is thrown away.
         for kind in Kind::ALL {
-            let db = db.read();
+            let db = &db.read().live;
             db.scan_prefix(kind.prefix(shard))
                 .keys()
                 .try_for_each(|key| db.remove(key?).map(drop))
                 .map_err(fault)?;
         }
         *self = Self::empty(self.view.clone());
-        Ok(())
+        self.trim_archive()
     }
 
     /// The entries' effects and the journal position enter sled in one atomic batch. After an error,
@@ -200,7 +201,7 @@ impl ShardLedger {
         }
         self.add_receipts(&checkpoint.receipts, &mut batch);
         let new_pages = first_page..self.last_page().unwrap_or(0);
-        self.forget(checkpoint.meta.first_segment, &mut batch);
+        let has_forgotten = self.forget(checkpoint.meta.first_segment, &mut batch);
         self.view.count_copies(&checkpoint.copies, checkpoint.meta.first_segment, &mut batch)?;
         self.replace_pinned(&checkpoint.pinned, &mut batch);
         for (number, event) in &checkpoint.unpinned {
@@ -224,12 +225,15 @@ impl ShardLedger {
             definitions: self.definitions,
             index: None,
         };
-        self.apply(batch, Some(&mut head))?;
+        self.apply(batch, &mut head)?;
         self.mark_sieve(&head);
         let mut parked = checkpoint.unpinned.iter().filter(|(_, event)| event.is_some());
         parked.try_for_each(|(number, _)| self.view.settle(&Kind::Open.key(&shard, *number)))?;
         new_pages.into_iter().try_for_each(|page| self.view.settle(&Kind::Page.key(&shard, page.into())))?;
-        self.write_runs(self.last_page().unwrap_or(0), Some(&mut head))
+        if has_forgotten {
+            self.trim_archive()?;
+        }
+        self.archive_pages(self.last_page().unwrap_or(0), &mut head)
     }
 
     /// Oldest first. Of those of which only the latest counts, it leaves out all but one page's.
@@ -271,23 +275,28 @@ impl ShardLedger {
     }
 
     /// The head enters with the batch, and then names the index as it is now.
-    fn apply(&self, mut batch: sled::Batch, head: Option<&mut Head>) -> Result<(), Fault> {
-        if let Some(head) = head {
-            head.index = Some(self.index.read().head());
-            batch.insert(Kind::Head.key(&self.view.shard, 0), format::seal_head(head));
-        }
-        super::watched(|| self.view.db.read().apply_batch(batch)).map_err(fault)
+    fn apply(&self, mut batch: sled::Batch, head: &mut Head) -> Result<(), Fault> {
+        head.index = Some(self.index.read().head());
+        batch.insert(Kind::Head.key(&self.view.shard, 0), format::seal_head(head));
+        super::watched(|| self.view.db.read().live.apply_batch(batch)).map_err(fault)
     }
 
-    /// Each run has a batch of its own, since the next may have to read it.
-    fn write_runs(&mut self, open_page: u32, mut head: Option<&mut Head>) -> Result<(), Fault> {
-        while self.index.read().is_run_due(open_page) {
+    /// Moves the full pages before `open_page` to the archive, a run's worth at a time. They can wait while it reopens.
+    fn archive_pages(&self, open_page: u32, head: &mut Head) -> Result<(), Fault> {
+        let due = || self.index.read().due_pages(open_page);
+        while let Some(pages) = due().filter(|_| !self.view.db.read().archive.is_reopening()) {
             let mut batch = sled::Batch::default();
-            let run = self.index.write().write_run(&self.view, &mut batch)?;
-            self.apply(batch, head.as_deref_mut())?;
-            run.keys(&self.view).try_for_each(|key| self.view.settle(&key))?;
+            let (run, filter) = archiving::archive(&self.view, &self.index.read(), pages, &mut batch)?;
+            self.index.write().add_run(run, filter);
+            self.apply(batch, head)?;
+            run.live_keys(&self.view).try_for_each(|key| self.view.settle(&key))?;
         }
         Ok(())
+    }
+
+    fn trim_archive(&self) -> Result<(), Fault> {
+        let first_run = self.index.read().runs().next().copied();
+        archiving::trim(&self.view, first_run.zip(self.segments.first().map(|first| first.first_page)))
     }
 
     fn receipts_from(&self, fingerprint: u64, first_page: u32) -> Result<Vec<EventState>, Fault> {
@@ -316,36 +325,37 @@ impl ShardLedger {
         kind: fn(u64) -> Term,
         fingerprint: u64,
     ) -> impl Iterator<Item = Result<u32, Fault>> {
-        let has_it = move |page: &[u8]| format::page_receipts(page).any(|(other, _)| other == fingerprint);
+        let has_it = move |page: &Page| page.iter().any(|(other, _)| *other == fingerprint);
         let at_hand =
             move || self.at_hand.lock().iter().find(|(_, page)| has_it(page)).map(|(number, _)| *number);
-        let confirm = move |number: u32| self.read_page(number, |page| Ok(has_it(page).then_some(number)));
+        let confirm = move |number: u32| {
+            Ok((!self.receipts_in(number, |other| other == fingerprint)?.is_empty()).then_some(number))
+        };
         let hits = index.pages_with(&self.view, kind(fingerprint), at_hand);
         hits.filter_map(move |hit| hit.and_then(confirm).transpose())
     }
 
-    fn receipts_in(&self, page: u32, wanted: impl Fn(u64) -> bool) -> Result<Vec<EventState>, Fault> {
-        self.read_page(page, |bytes| {
-            let found = format::page_receipts(bytes).filter(|(fingerprint, _)| wanted(*fingerprint));
-            found.map(|(_, event)| format::decode(event)).collect()
-        })
-    }
-
-    fn read_page<T>(&self, page: u32, read: impl FnOnce(&[u8]) -> Result<T, Fault>) -> Result<T, Fault> {
-        if self.last_page() == Some(page) {
-            return read(&self.tail);
+    /// Those whose fingerprints are wanted.
+    fn receipts_in(&self, number: u32, wanted: impl Fn(u64) -> bool) -> Result<Vec<EventState>, Fault> {
+        if self.last_page() == Some(number) {
+            let found = format::page_receipts(&self.tail).filter(|(fingerprint, _)| wanted(*fingerprint));
+            return found.map(|(_, event)| format::decode(event)).collect();
         }
+        let select = |page: &Page| {
+            page.iter()
+                .filter(|(fingerprint, _)| wanted(*fingerprint))
+                .map(|(_, event)| event.clone())
+                .collect()
+        };
         let mut at_hand = self.at_hand.lock();
-        if let Some((_, bytes)) = at_hand.iter().find(|(number, _)| *number == page) {
-            return read(bytes);
+        if let Some((_, page)) = at_hand.iter().find(|(other, _)| *other == number) {
+            return Ok(select(page));
         }
-        let bytes = self.view.get(Kind::Page, page.into(), |bytes| Ok(bytes.to_vec()))?;
-        let bytes = bytes.ok_or_else(format::lost_page)?;
-        format::check_whole(&self.segments, page, &bytes)?;
-        self.view.settle(&Kind::Page.key(&self.view.shard, page.into()))?;
+        // No page is empty, and the owner asks for none that is forgotten.
+        let page = Some(self.view.own_pages()?.get(number)?).filter(|page| !page.is_empty());
         at_hand.truncate(PAGES_AT_HAND - 1);
-        at_hand.push_front((page, bytes));
-        read(&at_hand[0].1)
+        at_hand.push_front((number, page.ok_or_else(format::lost_page)?));
+        Ok(select(&at_hand[0].1))
     }
 
     fn last_page(&self) -> Option<u32> {
@@ -379,24 +389,30 @@ impl ShardLedger {
             let page = last.last_page;
             format::add_to_page(&mut self.tail, receipt.fingerprint, &receipt.bytes);
             last.last_page_bytes = Some(self.tail.len() as u32);
-            receipt.terms.iter().for_each(|term| pages.add(*term, page));
+            pages.add(receipt.term, page);
             let page_goes_on = receipts.get(index + 1).is_some_and(|next| next.segment == receipt.segment);
             if !page_goes_on || self.tail.len() >= PAGE_BYTES {
-                batch.insert(Kind::Page.key(&self.view.shard, page.into()), seal_packed(&self.tail));
+                batch.insert(
+                    Kind::Page.key(&self.view.shard, page.into()),
+                    seal_packed(&self.tail, Effort::Quick),
+                );
             }
         }
     }
 
-    fn forget(&mut self, first_segment: u32, batch: &mut sled::Batch) {
+    /// Says whether there was anything to forget.
+    fn forget(&mut self, first_segment: u32, batch: &mut sled::Batch) -> bool {
         let count = self.segments.iter().take_while(|old| old.segment < first_segment).count();
-        let Some(last_page) = count.checked_sub(1).map(|last| self.segments[last].last_page) else { return };
-        for page in self.segments[0].first_page..=last_page {
+        let Some(last) = self.segments[..count].last() else { return false };
+        let archived_until = self.index.read().runs().next_back().map_or(0, |run| run.pages().end);
+        for page in self.segments[0].first_page.max(archived_until)..=last.last_page {
             batch.remove(Kind::Page.key(&self.view.shard, page.into()));
         }
         self.segments.drain(..count);
         // Pages count from 0 again once all are forgotten.
         self.at_hand.get_mut().clear();
         self.index.write().forget(&self.view, self.segments.first().map(|first| first.first_page), batch);
+        true
     }
 
     fn replace_pinned(&mut self, events: &[Vec<u8>], batch: &mut sled::Batch) {

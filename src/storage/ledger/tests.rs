@@ -1,3 +1,4 @@
+mod archive;
 mod index;
 mod sieve;
 
@@ -12,6 +13,7 @@ use crate::{
     },
 };
 
+const NAME: &str = "shop";
 const FIXTURE: &str = include_str!("../../../tests/fixtures/formats/ledger-1.txt");
 const PACKED_FIXTURE: &str = include_str!("../../../tests/fixtures/formats/ledger-2.txt");
 
@@ -57,7 +59,7 @@ fn save(ledger: &mut ShardLedger, state: &mut State, entries: impl IntoIterator<
 
 fn fresh() -> (tempfile::TempDir, Ledger) {
     let dir = tempfile::tempdir().unwrap();
-    let ledger = Ledger::open(dir.path().into()).unwrap();
+    let ledger = Ledger::open(dir.path().into(), NAME).unwrap();
     (dir, ledger)
 }
 
@@ -76,17 +78,30 @@ fn with_sample() -> (tempfile::TempDir, Ledger) {
     (dir, ledger)
 }
 
+/// A line has a key and a value, and for the archive the name of their tree before them.
 fn from_fixture(fixture: &str) -> (tempfile::TempDir, Ledger) {
     let (dir, ledger) = fresh();
-    for (key, value) in fixture.lines().filter_map(|line| line.split_once(' ')) {
-        ledger
-            .view(&shard())
-            .db
-            .read()
-            .insert(hex::decode(key).unwrap(), hex::decode(value).unwrap())
-            .unwrap();
+    for line in fixture.lines().filter(|line| line.contains(' ')) {
+        let parts: Vec<Vec<u8>> = line.split(' ').map(|part| hex::decode(part).unwrap()).collect();
+        let [tree @ .., key, value] = &parts[..] else { panic!("{line}") };
+        let view = ledger.view(&shard());
+        let tree = tree
+            .first()
+            .map_or((*view.db.read().live).clone(), |name| archive_of(&view).open_tree(name).unwrap());
+        tree.insert(key, &value[..]).unwrap();
     }
     (dir, ledger)
+}
+
+fn archive_of(view: &View) -> sled::Db {
+    view.db.read().archive.sled()
+}
+
+/// All that the shard has in the archive, without the keys that were only made ahead.
+fn archived(view: &View, kind: format::Kind) -> Vec<(sled::IVec, sled::IVec)> {
+    let db = archive_of(view);
+    let tree = db.open_tree(kind.prefix(&view.shard)).unwrap();
+    tree.iter().map(Result::unwrap).filter(|(_, value)| !value.is_empty()).collect()
 }
 
 #[test]
@@ -101,7 +116,7 @@ fn packed_pages_open_whole_and_plain_ones_go_on_as_packed() {
         for event in known.chain(1_000..1_500).map(receipt) {
             assert_eq!(paged.receipts(event.fingerprint()).unwrap(), [event]);
         }
-        let pages = ledger.view(&shard()).db.read().scan_prefix("r").values();
+        let pages = ledger.view(&shard()).db.read().live.scan_prefix("r").values();
         assert!(pages.map(|page| page.unwrap()[0]).all(|version| version == 2));
     }
 }
@@ -127,15 +142,15 @@ fn the_bytes_of_format_1_open_whole() {
 
 #[test]
 fn a_lost_or_changed_value_is_noticed() {
-    let count = with_sample().1.view(&shard()).db.read().len();
+    let count = with_sample().1.view(&shard()).db.read().live.len();
     assert_eq!(count, 5, "one value of each kind");
     for (index, lose) in (0..count).flat_map(|index| [(index, true), (index, false)]) {
         let (_dir, ledger) = with_sample();
         let view = ledger.view(&shard());
-        let (key, value) = view.db.read().iter().nth(index).unwrap().unwrap();
+        let (key, value) = view.db.read().live.iter().nth(index).unwrap().unwrap();
         match lose {
-            true => view.db.read().remove(&key),
-            false => view.db.read().insert(&key, [&value[..], &[0]].concat()),
+            true => view.db.read().live.remove(&key),
+            false => view.db.read().live.insert(&key, [&value[..], &[0]].concat()),
         }
         .unwrap();
         let opened = ShardLedger::open(view).and_then(|ledger| ledger.replay().map(drop));

@@ -14,7 +14,7 @@ use std::{
     time::Duration,
 };
 
-use super::Database;
+use super::database::Shared;
 
 const STALL_TIMEOUT: Duration = Duration::from_secs(2);
 
@@ -36,15 +36,17 @@ pub fn watched<T>(write: impl FnOnce() -> T) -> T {
 }
 
 /// Watches the database until it is dropped.
-pub fn watch(database: &Database) {
+pub fn watch(database: &Shared) {
     let database = Arc::downgrade(database);
     thread::spawn(move || {
         while database.strong_count() > 0 {
             let begun = WRITES_BEGUN.load(Relaxed);
             thread::sleep(STALL_TIMEOUT);
-            if WRITES_ENDED.load(Relaxed) < begun
-                && let Some(db) = database.upgrade().and_then(|database| Some(database.try_read()?.clone()))
-            {
+            let stalled = database.upgrade().filter(|_| WRITES_ENDED.load(Relaxed) < begun);
+            let both = stalled.and_then(|database| {
+                database.try_read().map(|database| [Some(database.live.clone()), database.archive.if_open()])
+            });
+            for db in both.into_iter().flatten().flatten() {
                 // If the disk is only slow, dropping the tree waits behind the write.
                 let name = format!("wake-{}", fastrand::u64(..));
                 thread::spawn(move || db.open_tree(&name).and_then(|_| db.drop_tree(&name)));

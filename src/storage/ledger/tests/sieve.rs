@@ -17,7 +17,7 @@ fn bytes(dir: &Path) -> usize {
 
 /// The same database with the sieve as its files have it, as after a kill.
 fn reopened(dir: &Path, ledger: &Ledger) -> ShardLedger {
-    let directory = Arc::new(Directory::open(dir.join("sieve")));
+    let directory = Arc::new(Directory::open(dir.join("sieve"), NAME));
     ShardLedger::open(View::new(ledger.database(), directory, &shard())).unwrap()
 }
 
