@@ -26,7 +26,6 @@ pub enum Contract {
 pub enum Workflow {
     PassThrough { steps: u64 },
     Templated,
-    Skipped,
 }
 
 /// All in which a trial departs from the default config.
@@ -59,7 +58,6 @@ impl Setup {
         let mut steps = vec![step(0)];
         match self.workflow {
             Workflow::PassThrough { steps: count } => steps.extend((1..count).map(step)),
-            Workflow::Skipped => steps[0]["when"] = json!("false"),
             Workflow::Templated => {
                 steps[0]["request"]["json"] = json!({
                     "n": "{{ event.payload.n }}",
@@ -208,14 +206,19 @@ impl Deployment {
         self.metrics(["oncebox_receipts{"])[0]
     }
 
-    /// How long a search takes, in ms. Fails unless it finds an event.
-    pub fn search(&self, text: &str) -> Result<f64> {
-        let began = std::time::Instant::now();
-        let found: Value = serde_json::from_str(&self.get(&format!("/v1/search?q={text}"))?)?;
-        if found["events"][0].is_null() {
-            return Err(format!("a search for {text} found nothing").into());
+    /// The median time in ms of these requests, each of which must find an event.
+    pub fn find(&self, paths: impl Iterator<Item = String>) -> Result<f64> {
+        let mut times = Vec::new();
+        for path in paths {
+            let began = std::time::Instant::now();
+            let found: Value = serde_json::from_str(&self.get(&path)?)?;
+            if found["events"][0].is_null() {
+                return Err(format!("{path} found nothing").into());
+            }
+            times.push(began.elapsed().as_secs_f64() * 1000.0);
         }
-        Ok(began.elapsed().as_secs_f64() * 1000.0)
+        times.sort_by(f64::total_cmp);
+        Ok(times[times.len() / 2])
     }
 
     /// The IDs of the events whose operation is in this state.

@@ -62,9 +62,6 @@ struct Options {
     /// Receipts in the small history; the others have 10 and 100 times as many
     #[arg(long, default_value_t = 400_000, value_parser = value_parser!(u64).range(1000..))]
     history: u64,
-    /// Fill the larger histories by real calls too, not by a skipped step
-    #[arg(long)]
-    real_history: bool,
     /// Measure nothing: report the saved results
     #[arg(long)]
     report: bool,

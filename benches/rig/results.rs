@@ -31,6 +31,7 @@ pub enum Figure {
     TakeoverSeconds,
     IdSearchMs,
     KeySearchMs,
+    ShowMs,
     AuditMs,
     LedgerMib,
     ReceiptBytes,
@@ -65,6 +66,7 @@ impl Figure {
             Self::AuditMs => "Latest audit page, ms",
             Self::IdSearchMs => "Search by ID, ms",
             Self::KeySearchMs => "By key, ms",
+            Self::ShowMs => "Show, ms",
             Self::LedgerMib => "Ledger MiB",
             Self::ReceiptBytes => "Ledger bytes per receipt",
             Self::LedgerGrowth => "Ledger growth",
@@ -95,7 +97,7 @@ impl Results {
         let cpuinfo = fs::read_to_string("/proc/cpuinfo").unwrap_or_default();
         let model = cpuinfo.lines().find_map(|line| line.strip_prefix("model name")?.split_once(": "));
         let conditions = format!(
-            "{}, {} cores of {}; --rounds {} --events {} --concurrency {} --window {} --history {}{}",
+            "{}, {} cores of {}; --rounds {} --events {} --concurrency {} --window {} --history {}",
             jiff::Timestamp::now().strftime("%F %R UTC"),
             std::thread::available_parallelism().map_or(0, usize::from),
             model.map_or(std::env::consts::ARCH, |(_, model)| model),
@@ -104,7 +106,6 @@ impl Results {
             options.concurrency,
             options.window,
             options.history,
-            if options.real_history { " --real-history" } else { "" },
         );
         Self { conditions, rounds: BTreeMap::new(), failures: BTreeMap::new() }
     }

@@ -84,6 +84,7 @@ pub const TARGETS: &[(&str, &str, Measure, Bound, Bound)] = &[
     ("history-40m", "Start-up with 100 times the history", Ratio(StartSeconds, Grow(100), Grow(1)), AtMost(1.5), AtMost(1.0)),
     ("history-40m", "A search by ID, likewise", Ratio(IdSearchMs, Grow(100), Grow(1)), AtMost(2.0), AtMost(1.0)),
     ("history-40m", "A search by key, likewise", Ratio(KeySearchMs, Grow(100), Grow(1)), AtMost(2.0), AtMost(1.0)),
+    ("history-40m", "Showing an event, likewise", Ratio(ShowMs, Grow(100), Grow(1)), AtMost(2.0), AtMost(1.0)),
     ("history-40m", "The latest page of the audit trail, likewise", Ratio(AuditMs, Grow(100), Grow(1)), AtMost(2.0), AtMost(1.0)),
     ("history-40m", "From an assignment to its effects, likewise", Ratio(TakeoverSeconds, Takeover(100), Takeover(1)), AtMost(2.0), AtMost(1.0)),
     ("group", "Three instances, against the same with each partition apart", Ratio(Rate, Group(true), Group(false)), AtLeast(0.85), AtLeast(1.0)),
@@ -107,7 +108,7 @@ pub const TARGETS: &[(&str, &str, Measure, Bound, Bound)] = &[
     ("parked", "The same at a restart", Value(RestartPeakMib, Parked), AtMost(300.0), Unset),
     ("compressed", "Peak MiB with 200 KB records of zeros", Value(PeakMib, Compressed), AtMost(500.0), Unset),
     ("idle", "Idle, in % of a core", Value(CorePercent, Idle), AtMost(1.0), Unset),
-    ("history", "Bytes of ledger per receipt", Value(ReceiptBytes, Fill(1)), AtMost(80.0), AtMost(40.0)),
+    ("history-40m", "Bytes of ledger per receipt", Value(ReceiptBytes, Fill(100)), AtMost(80.0), AtMost(40.0)),
     ("retention", "Ledger's growth under retention, where 2 is unchecked", Value(LedgerGrowth, Retention), AtMost(1.25), Unset),
     ("retention", "Journal's growth under retention, likewise", Value(JournalGrowth, Retention), AtMost(1.25), Unset),
 ];

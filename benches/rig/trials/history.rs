@@ -4,7 +4,7 @@ use std::time::Instant;
 
 use crate::{
     Result, Site,
-    deployment::{Deployment, Setup, Workflow},
+    deployment::{Deployment, Setup},
     kafka::Topic,
     process::Process,
     receiver::{Behaviour, Receiver},
@@ -29,9 +29,9 @@ impl History {
         let (topic, events) = (site.kafka.topic(4)?, times * site.options.history);
         let deployment = Deployment::new(site, &topic)?;
         let mut history = Self { site, deployment, topic, events: 0, filling: Figures::new() };
-        history.filling = match times == 1 || site.options.real_history {
-            true => history.call(events)?,
-            false => history.skip(events)?,
+        history.filling = match times {
+            1 => history.call(events)?,
+            _ => history.call_while_loading(events)?,
         };
         history.filling.remove(&Figure::StartSeconds);
         let ledger_bytes = history.deployment.ledger_bytes()? as f64;
@@ -108,10 +108,9 @@ impl History {
         self.finish(&mut receiver, process, figures)
     }
 
-    /// Oncebox reads while the topic is loaded, since nothing here is timed.
-    fn skip(&mut self, events: u64) -> Result<Figures> {
-        let setup = Setup { workflow: Workflow::Skipped, ..Setup::plain(self.site) };
-        let (mut receiver, process, _) = self.start(setup)?;
+    /// With tiny events, which leave the same receipts. Nothing here is timed.
+    fn call_while_loading(&mut self, events: u64) -> Result<Figures> {
+        let (mut receiver, process, _) = self.start(Setup::plain(self.site))?;
         self.topic.load(0..events, Body::Filler)?;
         self.events = events;
         self.finish(&mut receiver, process, Figures::new())
@@ -131,8 +130,15 @@ impl History {
         wait_for_count("receipts", self.events, || {
             process.check_running().map(|()| self.deployment.receipts())
         })?;
-        figures.insert(Figure::IdSearchMs, self.deployment.search(&event_id(0))?);
-        figures.insert(Figure::KeySearchMs, self.deployment.search(&key(0))?);
+        // Each asks for another event, from all over the history, so that none finds its page in a cache.
+        let events = |first: u64| (0..5).map(move |fifth| first + fifth * (self.events / 5 + 1));
+        let find = |first, path: fn(u64) -> String| self.deployment.find(events(first).map(path));
+        figures.insert(Figure::IdSearchMs, find(0, |event| format!("/v1/search?q={}", event_id(event)))?);
+        figures.insert(Figure::KeySearchMs, find(0, |event| format!("/v1/search?q={}", key(event)))?);
+        figures.insert(
+            Figure::ShowMs,
+            find(self.events / 10, |event| format!("/v1/events?id={}", event_id(event)))?,
+        );
         figures.insert(Figure::AuditMs, self.deployment.audit()?);
         figures.extend([(Figure::PeakMib, process.peak_mib()?), (Figure::Receipts, self.events as f64)]);
         process.terminate()?;
