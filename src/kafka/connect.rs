@@ -46,6 +46,8 @@ pub fn first_contact(clients: &Clients, patience: Duration) -> Result<Reading, P
 
 fn answers(probe: &Reading, patience: Duration, give_up: impl Fn() -> bool) -> bool {
     let (began, Ok(probe)) = (Instant::now(), probe.get()) else { return false };
+    // Only a request makes the client connect at once. Otherwise it may wait a second for its timer.
+    probe.fetch_metadata(None, Duration::ZERO).ok();
     while began.elapsed() < patience && !give_up() {
         if probe.client().fetch_cluster_id(GLANCE).is_some() {
             return true;
