@@ -191,12 +191,12 @@ impl Deployment {
         self.metrics([r#"oncebox_shards{state="running"}"#])[0]
     }
 
-    /// How long `oncebox audit` takes, in ms.
-    pub fn audit(&self) -> Result<f64> {
-        let (began, output) = (std::time::Instant::now(), self.command("audit")?.output()?);
-        if !output.status.success() || output.stdout.iter().filter(|byte| **byte == b'\n').count() <= 200 {
+    /// How long `oncebox audit` takes, in ms. Fails unless it prints this many rows.
+    pub fn audit(&self, arguments: &[&str], rows: usize) -> Result<f64> {
+        let (began, output) = (std::time::Instant::now(), self.command("audit")?.args(arguments).output()?);
+        if !output.status.success() || output.stdout.iter().filter(|byte| **byte == b'\n').count() <= rows {
             return Err(
-                format!("`audit` gave no whole page: {}", String::from_utf8_lossy(&output.stderr)).into()
+                format!("`audit` gave too few rows: {}", String::from_utf8_lossy(&output.stderr)).into()
             );
         }
         Ok(began.elapsed().as_secs_f64() * 1000.0)

@@ -27,7 +27,7 @@ pub mod status;
 mod submit;
 mod troubles;
 
-use std::{sync::Arc, time::Duration};
+use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
 pub use advice::keep_advising;
 pub use audit::Audit;
@@ -138,16 +138,23 @@ impl Instance {
         caught_up.collect()
     }
 
+    /// Has each own shard put all that it has recorded into its ledger. Returns those that have.
+    async fn save_ledgers(&self) -> BTreeSet<ShardId> {
+        let saving = self.shards().into_iter().map(|shard| async move {
+            let saved = tokio::time::timeout(CHECKPOINT, shard.execute(SaveNow)).await;
+            matches!(saved, Ok(Ok(Some(_)))).then(|| shard.id.clone())
+        });
+        futures_util::future::join_all(saving).await.into_iter().flatten().collect()
+    }
+
     /// Reads each own shard's ledger, once it has all that the shard has recorded.
     async fn read_ledgers<T: Send + 'static>(
         self: &Arc<Self>,
         mut answer: T,
         read: impl Fn(&mut T, &Instance, &ShardId, &View) -> Result<(), Fault> + Send + 'static,
     ) -> Result<T, Problem> {
-        let shards = self.shards();
         // A shard that cannot write still has its last checkpoint to show.
-        let checkpoints = shards.iter().map(|shard| shard.execute(SaveNow));
-        tokio::time::timeout(CHECKPOINT, futures_util::future::join_all(checkpoints)).await.ok();
+        self.save_ledgers().await;
         let (instance, ids) = (self.clone(), self.own_shards()?);
         let reading = blocking(move || {
             for id in ids {

@@ -144,3 +144,51 @@ fn the_latest_rows_are_those_of_a_whole_export_even_about_an_old_event() {
     assert_tail(&oncebox);
     assert!(oncebox.cli(&["audit", "--limit", "3"]).contains("held -> cancelled"));
 }
+
+#[test]
+fn the_rows_of_a_key_are_found_through_the_index_and_are_those_of_a_whole_export() {
+    for journal in ["kafka", "local"] {
+        let scene = Scene::one_partition(&format!("audit_index_{journal}"), Mode::Keyless);
+        crate::admin::reject_once(&scene, 0..2);
+        let mut config = target(json!({ "concurrency": 16 }));
+        config["journal"] = json!(journal);
+        let mut oncebox = scene.start(config);
+        scene.produce([Record::event(0, "cancelled"), Record::event(1, "held")]);
+        let key_of = |number| if number % 500 == 7 { "shared".to_owned() } else { format!("own-{number}") };
+        scene.produce((2..4_000).map(|number| Record::event(number, &key_of(number))));
+        scene.produce([Record::event(5, "conflict")]);
+        oncebox.wait_for_counts(&[("/operations/succeeded", 3_998), ("/operations/held", 3)]);
+        let held = oncebox.list("held");
+        let [cancelled, _, conflict] = [0, 1, 2].map(|place| text(&held[place], "key").to_owned());
+        oncebox.resolve(&cancelled, "cancel");
+        oncebox.resolve(&conflict, "accept");
+        oncebox.wait_for_counts(&[("/operations/succeeded", 3_999)]);
+
+        let all = export(&oncebox, &[]);
+        let rows = |query: String| page(&oncebox, &query)["rows"].as_array().unwrap().clone();
+        let of_events = |numbers: &[u64]| {
+            let is_about = |row: &&Value| numbers.iter().any(|number| row["event_id"] == event_id(*number));
+            Vec::from_iter(all.iter().filter(is_about).cloned())
+        };
+        let shared = Vec::from_iter((7..4_000).step_by(500));
+        let mut cases =
+            vec![("shared".to_owned(), shared), (cancelled, vec![0]), ("held".to_owned(), vec![1])];
+        cases.extend([3, 1_500, 3_999].map(|number| (event_id(number), vec![number])));
+        for (text, numbers) in cases {
+            let expected = of_events(&numbers);
+            assert_eq!(rows(format!("key={text}&latest=200")), expected, "{journal}, {text}");
+            // A reading from the start would give them all.
+            assert_eq!(
+                rows(format!("key={text}&latest=2")),
+                expected[expected.len() - 2..],
+                "{journal}, {text}"
+            );
+        }
+        assert_eq!(rows("key=nobody&latest=200".to_owned()), Vec::<Value>::new());
+        for text in [conflict, event_id(5)] {
+            let expected = export(&oncebox, &["--key", &text]);
+            assert!(expected.len() >= 2);
+            assert_eq!(rows(format!("key={text}&latest=200")), expected, "{journal}, {text}");
+        }
+    }
+}

@@ -61,9 +61,11 @@ fn a_page_that_is_missed_later_rebuilds_every_shard_and_repeats_nothing() {
     oncebox.drain();
     for is_missed_by_a_search in [false, true] {
         let folder = fs::read_dir(oncebox.path("data/ledger")).unwrap().map(|entry| entry.unwrap().path());
-        let db = sled::open(folder.filter(|path| path.join("db").exists()).min().unwrap()).unwrap();
-        for key in db.scan_prefix("r").keys().take(10) {
-            db.remove(key.unwrap()).unwrap();
+        let db = sled::open(folder.filter(|path| path.join("db").exists()).min().unwrap().join("archive"))
+            .unwrap();
+        for name in db.tree_names().into_iter().filter(|name| name.starts_with(b"r")) {
+            let bundles = db.open_tree(name).unwrap();
+            (0..3).for_each(|_| drop(bundles.pop_min().unwrap()));
         }
         drop(db);
         oncebox.start();

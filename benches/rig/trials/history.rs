@@ -139,7 +139,9 @@ impl History {
             Figure::ShowMs,
             find(self.events / 10, |event| format!("/v1/events?id={}", event_id(event)))?,
         );
-        figures.insert(Figure::AuditMs, self.deployment.audit()?);
+        figures.insert(Figure::AuditMs, self.deployment.audit(&[], 200)?);
+        figures.insert(Figure::IdAuditMs, self.deployment.audit(&["--key", &event_id(self.events / 3)], 3)?);
+        figures.insert(Figure::KeyAuditMs, self.deployment.audit(&["--key", &key(1)], 3)?);
         figures.extend([(Figure::PeakMib, process.peak_mib()?), (Figure::Receipts, self.events as f64)]);
         process.terminate()?;
         receiver.counts()?.check(false)?;

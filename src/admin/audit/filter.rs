@@ -29,6 +29,11 @@ impl<'a> Filter<'a> {
         })
     }
 
+    pub fn admits_in_time(&self, row: &DraftRow) -> bool {
+        row.at_ms < self.selector.time_ms.end && self.admits(row)
+    }
+
+    /// Whatever the end of the period, at which a reading in order stops.
     pub fn admits(&self, DraftRow { row, at_ms, workflow_id, terms, .. }: &DraftRow) -> bool {
         let among = |wanted: &Option<String>, columns: &[&Option<String>]| {
             wanted.is_none() || columns.contains(&wanted)

@@ -1,5 +1,6 @@
 //! `audit`: the journals as rows, in pages that a cursor joins with no row lost or repeated.
 
+mod by_key;
 mod cursor;
 mod describe;
 mod filter;
@@ -26,11 +27,14 @@ pub use row::{AuditKind, AuditRow};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Admin, AdminRequest, Caller, OPENING, bad_request, impl_answer, not_serving, selector::Period};
+use super::{
+    Admin, AdminRequest, Caller, OPENING, bad_request, impl_answer, not_serving,
+    selector::{Period, Selector},
+};
 use crate::{
     config::JournalKind,
-    model::{Fault, Problem, ShardId},
-    runtime::{Instance, Mode, Phase, blocking},
+    model::{EventState, Fault, Problem, ShardId, Term},
+    runtime::{Instance, Mode, Phase, blocking, storage::guarded},
 };
 
 const PAGE_ROWS: usize = 1_000;
@@ -113,6 +117,7 @@ impl Audit {
         readers: &Readers,
         caller: &Caller,
         cursor: &Cursor,
+        just_saved: &BTreeSet<ShardId>,
     ) -> Result<Trail, Problem> {
         let (filter, mut trail) =
             (Filter::of(self, caller, instance.storage.clock.now().wall_ms)?, Trail::default());
@@ -124,6 +129,8 @@ impl Audit {
         let mut page = Page {
             instance,
             readers,
+            goes_by_index: self.latest.is_some() && is_indexed(instance, &filter.selector),
+            just_saved,
             filter,
             room: (self.rows() * own.len() / all).max(1),
             deadline: Instant::now() + PAGE_TIME,
@@ -184,7 +191,12 @@ impl AdminRequest for Audit {
             tokio::time::sleep(Duration::from_millis(20)).await;
         }
         readers.expire_later();
-        blocking(move || Ok(self.read(&instance, &readers, &caller, &cursor)))
+        let just_saved = if self.key.is_some() && self.latest.is_some() {
+            instance.save_ledgers().await
+        } else {
+            BTreeSet::new()
+        };
+        blocking(move || Ok(self.read(&instance, &readers, &caller, &cursor, &just_saved)))
             .await
             .map_err(Fault::into_problem)?
     }
@@ -215,6 +227,25 @@ impl AdminRequest for Audit {
 }
 
 impl_answer!(Trail { parts });
+
+/// The key of a held record leaves the ledger once the record is read again, and then only the journal has it.
+fn is_indexed(instance: &Instance, selector: &Selector) -> bool {
+    let Some(terms) = &selector.terms else { return false };
+    let is_known_on = |shard: &ShardId| {
+        let (view, mut is_known) = (instance.storage.ledger.view(shard), false);
+        let mut note = |event: EventState| {
+            is_known |= selector.names(event.terms(event.fingerprint(), &event.operations));
+            Ok(())
+        };
+        let read = guarded(|| {
+            view.each_open_from(0, |event| note(event).map(|()| true))?;
+            view.each_receipt_with(terms, &|term, _| matches!(term, Term::Operation(_)), &mut note)
+        });
+        read.is_ok() && is_known
+    };
+    !terms.iter().any(|term| matches!(term, Term::Operation(_)))
+        || instance.storage.ledger.shards().unwrap_or_default().iter().any(is_known_on)
+}
 
 fn is_opening(instance: &Instance, shard: &ShardId) -> bool {
     instance

@@ -1,9 +1,10 @@
 //! Fills a page from one shard after another, and tells when a cursor's place is gone.
 
-use std::{ops::Range, time::Instant};
+use std::{collections::BTreeSet, ops::Range, time::Instant};
 
 use super::{
-    AuditKind, AuditRow, Part,
+    AuditKind, AuditRow, PAGE_TIME, Part,
+    by_key::Search,
     cursor::Place,
     filter::Filter,
     reader::{Reader, Readers},
@@ -29,6 +30,10 @@ pub struct Page<'a> {
     pub accept_gap: bool,
     /// See [`super::Audit::latest`].
     pub latest: Option<usize>,
+    /// The query has a text, and the ledger knows all that it can name.
+    pub goes_by_index: bool,
+    /// The shards whose ledgers have all that was recorded before the query.
+    pub just_saved: &'a BTreeSet<ShardId>,
 }
 
 /// Why a shard's reading ended before its journal did.
@@ -53,14 +58,11 @@ impl Page<'_> {
         if self.instance.mode == Mode::Offline && place.is_none_or(|place| place.ends_at.is_none()) {
             journal.fetch_bodies(&mut std::iter::empty())?;
         }
-        if let Some(count) = self.latest.filter(|count| place.is_none() && *count <= self.room) {
-            // Half of the time that is left, so that reading from the start can still get somewhere.
-            let deadline = self.deadline - self.deadline.saturating_duration_since(Instant::now()) / 2;
-            let last = |ledger: &_| last_rows(&*journal, &offsets, ledger, (&self.filter, count), deadline);
-            if let Some((rows, place)) = self.instance.read_ledger(shard, last)? {
-                self.room -= rows.len();
-                return Ok(Some(Part::of(shard, redact(self.instance, shard, rows), Some(place))));
-            }
+        if let Some(count) = self.latest.filter(|count| place.is_none() && *count <= self.room)
+            && let Some((rows, place)) = self.last_rows(shard, &*journal, &offsets, count)?
+        {
+            self.room -= rows.len();
+            return Ok(Some(Part::of(shard, redact(self.instance, shard, rows), Some(place))));
         }
         // An erasure between two pages moves every record to a later offset.
         let place =
@@ -73,6 +75,29 @@ impl Page<'_> {
             }
             part => part,
         }
+    }
+
+    /// `None` if the journal must be read from its start.
+    fn last_rows(
+        &self,
+        shard: &ShardId,
+        journal: &dyn Journal,
+        offsets: &Range<i64>,
+        count: usize,
+    ) -> Result<Option<(Vec<DraftRow>, Place)>, Fault> {
+        let (filter, deadline) = (&self.filter, self.deadline);
+        self.instance.read_ledger(shard, |ledger| {
+            let is_current = self.just_saved.contains(shard)
+                || ledger.saved()?.is_some_and(|saved| saved.cursor.offset + 1 >= offsets.end);
+            if self.goes_by_index && is_current {
+                // It has its own time, since to give up means reading the whole journal.
+                let deadline = Instant::now() + PAGE_TIME;
+                return Search { journal, ledger, filter, deadline }.last_rows(offsets.start, count);
+            }
+            // Half of the time that is left, so that reading from the start can still get somewhere.
+            let deadline = deadline - deadline.saturating_duration_since(Instant::now()) / 2;
+            last_rows(journal, offsets, ledger, (filter, count), deadline)
+        })
     }
 
     /// For a shard that has no journal, whatever the cursor says.

@@ -15,7 +15,7 @@ use super::{
 };
 use crate::{
     engine::{follow, log::chain::cursor_at},
-    model::{Code, Cursor, Definitions, Digest, Entry, Fault, Frame, ShardId},
+    model::{Code, Cursor, Definitions, Digest, Entry, EventState, Fault, Frame, ShardId},
     storage::journal::Bookmark,
 };
 
@@ -37,8 +37,6 @@ pub struct Reader {
     base: i64,
     pub next_offset: i64,
     pub bookmark: Bookmark,
-    /// It takes its first record for valid, though that is no base.
-    is_midway: bool,
 }
 
 impl Reader {
@@ -46,19 +44,19 @@ impl Reader {
         Self { base, next_offset: base, ..Self::default() }
     }
 
-    /// For a record after the journal's first `base`. See [`RowWriter::midway`].
+    /// For a record after the journal's first `base`, which it takes for valid. See [`RowWriter::midway`].
     pub fn midway(offset: i64, base: i64, definitions: Definitions) -> Self {
-        Self {
-            next_offset: offset,
-            is_midway: true,
-            row_writer: RowWriter::midway(definitions),
-            ..Self::at(base)
-        }
+        Self { next_offset: offset, row_writer: RowWriter::midway(definitions), ..Self::at(base) }
     }
 
-    /// Whether the last record had an entry that it could not describe. Its rows are then only those after that.
-    pub fn take_gap(&mut self) -> bool {
-        std::mem::take(&mut self.row_writer.has_gap)
+    /// See [`RowWriter::gap`].
+    pub fn gap(&self) -> Option<usize> {
+        self.row_writer.gap
+    }
+
+    /// See [`RowWriter::event`].
+    pub fn event(&self, number: u64) -> Option<&EventState> {
+        self.row_writer.event(number)
     }
 
     pub fn stands_at(&self, cursor: &Cursor) -> bool {
@@ -73,7 +71,9 @@ impl Reader {
         let frame = Frame::read(bytes)?;
         self.next_offset = offset + 1;
         let is_valid = match &mut self.cursor {
-            none @ None if self.is_midway => none.replace(cursor_at(offset, &frame.header, bytes)).is_none(),
+            none @ None if self.row_writer.is_midway => {
+                none.replace(cursor_at(offset, &frame.header, bytes)).is_none()
+            }
             cursor => follow(cursor, offset, &frame.header, bytes)?,
         };
         let Some(cursor) = self.cursor.as_ref().filter(|_| is_valid) else { return Ok(false) };

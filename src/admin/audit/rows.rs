@@ -50,8 +50,9 @@ pub struct RowWriter {
     names: OnceCell<Names>,
     /// A base repeats the open state, which is no history and makes no rows.
     is_in_base: bool,
-    is_midway: bool,
-    pub has_gap: bool,
+    pub is_midway: bool,
+    /// How many rows of the last record come before an entry that it could not describe, if it had one.
+    pub gap: Option<usize>,
 }
 
 impl RowWriter {
@@ -64,7 +65,7 @@ impl RowWriter {
     pub fn record(
         &mut self,
         record: (u64, Digest),
-        mut opener: Option<Owner>,
+        opener: Option<Owner>,
         entries: Vec<Entry>,
         makes_rows: bool,
     ) -> Result<Option<Vec<DraftRow>>, Fault> {
@@ -74,6 +75,7 @@ impl RowWriter {
         }
         self.is_in_base &= opener.is_none();
         let mut all = Vec::new();
+        self.gap = None;
         for (index, entry) in (1..).zip(entries) {
             self.is_in_base = matches!(entry, Entry::Base(_)) || self.is_in_base && entry != Entry::BaseEnd;
             if matches!(&entry, Entry::Workflow(text) if !self.knows(text)) {
@@ -84,7 +86,7 @@ impl RowWriter {
                     || matches!(entry, Entry::Workflow(_) | Entry::SourceBinding(_));
                 let rows = self.rows_of(entry);
                 if self.is_midway && (needs_the_past || rows.is_err()) {
-                    (all, opener, self.has_gap) = (Vec::new(), None, true);
+                    self.gap = Some(all.len() + usize::from(opener.is_some()));
                     continue;
                 }
                 let rows = rows?;
@@ -106,6 +108,11 @@ impl RowWriter {
             draft.unmasked.event = event.map(Arc::new);
         }
         Ok(makes_rows.then_some(all))
+    }
+
+    /// As the entries so far have made it, if it is open or has just finished.
+    pub fn event(&self, number: u64) -> Option<&EventState> {
+        self.state.event(number)
     }
 
     fn knows(&self, definition: &str) -> bool {

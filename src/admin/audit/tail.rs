@@ -38,11 +38,9 @@ pub fn last_rows(
         journal.read_on(start..offsets.end, &mut Bookmark::default(), &mut |offset, bytes| {
             let Ok(is_new) = reader.read(offset, bytes, 0) else { return Ok(false) };
             is_valid |= offset == saved.cursor.offset && reader.stands_at(&saved.cursor);
-            if reader.take_gap() {
-                rows.clear();
-            }
-            let new = reader.rows.take().filter(|_| is_new).into_iter().flatten();
-            rows.extend(new.filter(|row| row.at_ms < filter.selector.time_ms.end && filter.admits(row)));
+            let gap = reader.gap().filter(|_| is_new).inspect(|_| rows.clear());
+            let new = reader.rows.take().filter(|_| is_new).into_iter().flatten().skip(gap.unwrap_or(0));
+            rows.extend(new.filter(|row| filter.admits_in_time(row)));
             rows.drain(..rows.len().saturating_sub(count));
             is_whole = offset + 1 == offsets.end;
             Ok(Instant::now() < deadline)
