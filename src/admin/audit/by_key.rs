@@ -19,6 +19,7 @@ use crate::{
 const NEAR: u64 = 1_024;
 /// A reader begins this many records early, since a record gives the time only if that has changed.
 const LEAD: i64 = 2;
+const FIRST_SPAN: i64 = 64;
 
 pub struct Search<'a> {
     pub journal: &'a dyn Journal,
@@ -34,13 +35,15 @@ impl Search<'_> {
         let events = self.last_changed(count + 1)?;
         let Some(saved) = self.ledger.saved()? else { return Ok(None) };
         let (offsets, mut rows) = (start..saved.cursor.offset + 1, BTreeMap::new());
+        // In which record some events begin, by their numbers.
+        let mut marks = BTreeMap::from([(saved.meta.next_number, saved.cursor.offset)]);
         for (place, event) in events.iter().enumerate() {
             if rows.len() == count && rows.values().all(|row: &DraftRow| row.at_ms >= event.at_ms) {
                 break;
             }
             // There may be more events than these.
-            let own =
-                if place < count { self.rows_of(event, &offsets, saved.meta.next_number)? } else { None };
+            let begun = if place < count { self.beginning(event.number, start, &mut marks)? } else { None };
+            let own = begun.map(|begun| self.rows_of(event, begun, &offsets)).transpose()?.flatten();
             let Some(own) = own else { return Ok(None) };
             rows.extend(own.into_iter().map(|row| (row.spot, row)));
             while rows.len() > count {
@@ -79,12 +82,9 @@ impl Search<'_> {
     fn rows_of(
         &self,
         event: &EventState,
+        begun: i64,
         offsets: &Range<i64>,
-        next_number: u64,
     ) -> Result<Option<Vec<DraftRow>>, Fault> {
-        let Some(begun) = self.beginning(event.number, offsets.clone(), next_number)? else {
-            return Ok(None);
-        };
         let mut reader = match begun - LEAD {
             from if from > offsets.start => Reader::midway(from, offsets.start, self.ledger.definitions()?),
             _ => Reader::at(offsets.start),
@@ -106,10 +106,12 @@ impl Search<'_> {
     fn beginning(
         &self,
         number: u64,
-        mut offsets: Range<i64>,
-        next_number: u64,
+        start: i64,
+        marks: &mut BTreeMap<u64, i64>,
     ) -> Result<Option<i64>, Fault> {
-        let (mut numbers, mut step) = (0..next_number, 0);
+        let before = marks.range(..=number).next_back().unwrap_or((&0, &start));
+        let Some(after) = marks.range(number + 1..).next() else { return Ok(None) };
+        let (mut numbers, mut offsets, mut step) = (*before.0..*after.0, *before.1..after.1 + 1, 0);
         while !offsets.is_empty() && numbers.contains(&number) && Instant::now() < self.deadline {
             // It guesses from the numbers, and halves every third time in case events came unevenly.
             let share =
@@ -125,6 +127,7 @@ impl Search<'_> {
                 found = Some((offset, begun_in(bytes))).filter(|(_, begun)| is_telling(begun));
                 Ok(found.is_none())
             })?;
+            marks.extend(found.iter().map(|(offset, begun)| (begun[0], *offset)));
             match found {
                 Some((offset, begun)) if begun.contains(&number) => return Ok(Some(offset)),
                 Some((offset, begun)) if begun[0] < number => {
@@ -138,10 +141,18 @@ impl Search<'_> {
         Ok(None)
     }
 
-    /// It stops at the deadline.
-    fn read(&self, offsets: Range<i64>, each: Browser<'_>) -> Result<(), Fault> {
-        let mut in_time = |offset, bytes: &[u8]| Ok(each(offset, bytes)? && Instant::now() < self.deadline);
-        self.journal.read_on(offsets, &mut Bookmark::default(), &mut in_time)
+    /// It stops at the deadline. It asks for a few records at first, since Kafka's client fetches far ahead in a long read.
+    fn read(&self, mut offsets: Range<i64>, each: Browser<'_>) -> Result<(), Fault> {
+        let (mut span, mut bookmark, mut goes_on) = (FIRST_SPAN, Bookmark::default(), true);
+        while goes_on && !offsets.is_empty() {
+            let end = offsets.end.min(offsets.start + span);
+            self.journal.read_on(offsets.start..end, &mut bookmark, &mut |offset, bytes| {
+                goes_on = each(offset, bytes)? && Instant::now() < self.deadline;
+                Ok(goes_on)
+            })?;
+            (offsets.start, span) = (end, span * 8);
+        }
+        Ok(())
     }
 }
 
