@@ -132,6 +132,7 @@ impl Storage {
         store_lock: &mut Option<ShardStore>,
         end: i64,
     ) -> Result<(), Fault> {
+        // Only a fault of the ledger or the disk leaves no store, and then the shard is loaded again.
         let Some(store) = store_lock else { return Ok(()) };
         let replay = guarded(|| store.ledger.replay_into(self.empty_state(shard)))?;
         self.show(shard, store, &replay, end);

@@ -26,7 +26,9 @@ use crate::{
     kafka::{Cluster, OwnTopic},
     model::{BodyRef, Code, EventState, Fault, ShardId, SourceBinding},
     storage::{
-        journal::{BodyFiles, Journal, KafkaJournal, LocalJournal, journal_topic, shards_in},
+        journal::{
+            BodyFiles, Journal, KafkaJournal, LocalJournal, journal_partition, journal_topic, shards_in,
+        },
         ledger::{Ledger, ShardLedger},
     },
 };
@@ -170,9 +172,8 @@ impl Storage {
                 .map(|shard| (shard.clone(), i64::from(self.progress_of(shard).is_none())))
                 .collect());
         }
-        let log_of =
-            |shard: &ShardId| ShardId::new(&journal_topic(&self.config.name, &shard.topic), shard.partition);
-        let logs: Vec<ShardId> = shards.iter().map(log_of).collect();
+        let logs: Vec<ShardId> =
+            shards.iter().map(|shard| journal_partition(&self.config.name, shard)).collect();
         let ends = self.cluster()?.offsets_at(&logs, None)?;
         Ok(shards.iter().zip(&logs).map(|(shard, log)| (shard.clone(), ends[log])).collect())
     }

@@ -19,7 +19,7 @@ use crate::{
         context::ShardContext,
         storage::{ShardStore, wait},
     },
-    storage::journal::journal_topic,
+    storage::journal::journal_partition,
 };
 
 const POLL: Duration = Duration::from_millis(50);
@@ -64,8 +64,7 @@ impl Follower {
             .filter(|shard| context.follows_in_kafka(shard))
             .for_each(|shard| context.load_soon(shard));
         for (shard, offset) in context.following.attached.lock().iter() {
-            let log =
-                ShardId::new(&journal_topic(&context.storage.config.name, &shard.topic), shard.partition);
+            let log = journal_partition(&context.storage.config.name, shard);
             if self.journals.contains_key(&log) {
                 continue;
             }

@@ -63,11 +63,8 @@ impl ShardContext {
         listing.made.take_if(|_| !own.iter().all(|shard| listing.shards.binary_search(shard).is_ok()));
         let ends = self.find_ends(listing, began)?;
         let (mut behind, mut looked) = (ends.clone(), Instant::now());
-        let mut patience = Duration::ZERO;
-        while {
-            progress.wait_for(&mut behind, std::mem::replace(&mut patience, LOOK_AGAIN));
-            !behind.is_empty()
-        } {
+        progress.wait_for(&mut behind, Duration::ZERO);
+        while !behind.is_empty() {
             for shard in behind.keys() {
                 match self
                     .shards
@@ -94,6 +91,7 @@ impl ShardContext {
             behind.keys().next().inspect(|shard| {
                 self.note_delay(began, &format!("it has yet to read the journal of {shard}"))
             });
+            progress.wait_for(&mut behind, LOOK_AGAIN);
         }
         if self.storage.config.journal == JournalKind::Local {
             progress.board.keep_lease_for_good();

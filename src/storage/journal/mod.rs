@@ -14,7 +14,7 @@ use std::{
 pub use body_files::{BodyFiles, StoredBody};
 use bytes::Bytes;
 use futures_util::future::BoxFuture;
-pub use kafka::{KafkaJournal, journal_topic, own_topics};
+pub use kafka::{KafkaJournal, journal_partition, journal_topic, own_topics};
 pub use local::LocalJournal;
 #[cfg(fuzzing)]
 pub use local::{frame, scan_frames};

@@ -41,6 +41,11 @@ pub fn journal_topic(name: &str, topic: &str) -> String {
     format!("{OWN_TOPIC_PREFIX}{name}.{topic}")
 }
 
+/// The partition that holds a shard's journal.
+pub fn journal_partition(name: &str, shard: &ShardId) -> ShardId {
+    ShardId::new(&journal_topic(name, &shard.topic), shard.partition)
+}
+
 /// The journal of a source topic, and its body store.
 pub fn own_topics(name: &str, topic: &str, partitions: u32) -> [OwnTopic; 2] {
     [
