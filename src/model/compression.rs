@@ -9,7 +9,7 @@ use zstd_safe::{CCtx, DCtx};
 pub enum Effort {
     /// It only looks for repeats, which is enough for events that are alike but for their hashes.
     Quick = -1,
-    Thorough = 3,
+    Thorough = 1,
 }
 
 thread_local! {

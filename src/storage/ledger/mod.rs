@@ -73,6 +73,8 @@ impl Ledger {
         for left_by_a_kill in std::fs::read_dir(&dir)?.flatten().filter(is_left_over) {
             std::fs::remove_dir_all(left_by_a_kill.path())?;
         }
+        let (sieve, name) = (dir.join("sieve"), name.to_owned());
+        let directory = std::thread::spawn(move || Directory::open(sieve, &name));
         // sled can abort or hang on damaged files, so a start that never got past it counts as damage.
         let opening = dir.join("opening");
         let opened = if opening.exists() {
@@ -81,16 +83,20 @@ impl Ledger {
             std::fs::write(&opening, "")?;
             Database::open(&dir.join(number.to_string()))
         };
+        let mut directory = directory.join().expect("a sieve that cannot be read starts empty");
         let current = match opened {
             Err(Fault::Ledger(cause)) => {
                 tracing::warn!(%cause, "the ledger cannot be opened; it will be rebuilt from the journal");
-                start_over(&dir, number + 1)
+                // That removes the sieve's files too.
+                let fresh = start_over(&dir, number + 1);
+                directory = Directory::open(dir.join("sieve"), &directory.name);
+                fresh
             }
             opened => opened.map(|db| (number, db)),
         };
         std::fs::remove_file(opening).ok();
         let (number, db) = current?;
-        let directory = Arc::new(Directory::open(dir.join("sieve"), name));
+        let directory = Arc::new(directory);
         Ok(Self { dir, directory, folder: Mutex::new(number), current: Mutex::new((number, share(db))) })
     }
 

@@ -21,7 +21,7 @@ const ENTRIES_PER_BLOCK: usize = 512;
 
 /// The part of a term that the index keeps. Others may share it, so a hit is checked against the receipt.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Hash(u64);
+pub struct Hash(u32);
 
 impl Hash {
     pub fn of(term: Term) -> Self {
@@ -32,7 +32,7 @@ impl Hash {
             Term::Operation(hash) => (hash, 0),
             Term::KafkaKey(hash) | Term::Field(hash) => (hash, 2),
         };
-        Self((hash << 2 | kind) & ((1 << HASH_BITS) - 1))
+        Self(((hash << 2 | kind) % (1 << HASH_BITS)) as u32)
     }
 
     /// Only these are in a run's filter. A person's searches are rare enough to read a block of each run.
@@ -42,12 +42,16 @@ impl Hash {
 
     /// For a hash table, which takes its tags from the top bits and its slots from the bottom ones.
     pub fn spread(self) -> u64 {
-        (self.0 >> 2).wrapping_mul(0x9e37_79b9_7f4a_7c15)
+        (self.wide() >> 2).wrapping_mul(0x9e37_79b9_7f4a_7c15)
     }
 
     /// What a filter holds beside the hash if several pages have it.
     fn repeated(self) -> u64 {
-        self.0 | 1 << HASH_BITS
+        self.wide() | 1 << HASH_BITS
+    }
+
+    fn wide(self) -> u64 {
+        self.0.into()
     }
 }
 
@@ -78,7 +82,7 @@ pub struct RunFilter(Xor8);
 
 impl RunFilter {
     pub fn may_have(&self, hash: Hash) -> bool {
-        self.0.contains(&hash.0)
+        self.0.contains(&hash.wide())
     }
 
     pub fn may_repeat(&self, hash: Hash) -> bool {
@@ -89,7 +93,7 @@ impl RunFilter {
     fn of(entries: &[Entry]) -> Self {
         let mut keys = Vec::new();
         for same in entries.chunk_by(|a, b| a.0 == b.0).filter(|same| same[0].0.is_filtered()) {
-            keys.push(same[0].0.0);
+            keys.push(same[0].0.wide());
             keys.extend((same.len() > 1).then(|| same[0].0.repeated()));
         }
         Self(Xor8::from(keys))
@@ -116,7 +120,7 @@ impl Run {
         mut entries: Vec<Entry>,
         batch: &mut sled::Batch,
     ) -> Result<(Self, RunFilter), Fault> {
-        entries.sort_unstable();
+        entries.sort_unstable_by_key(|(hash, page)| hash.wide() << u32::BITS | u64::from(*page));
         entries.dedup();
         let filter = RunFilter::of(&entries);
         let bytes = filter.to_bytes();
@@ -184,14 +188,14 @@ impl Run {
     }
 
     fn block_of(&self, hash: Hash) -> u32 {
-        ((hash.0 * u64::from(self.blocks)) >> HASH_BITS) as u32
+        ((hash.wide() * u64::from(self.blocks)) >> HASH_BITS) as u32
     }
 
     /// Each entry is one number, and is stored as its distance from the one before.
     fn encode(&self, entries: &[Entry]) -> Vec<u8> {
         let (mut bytes, mut last) = (Vec::with_capacity(4 * entries.len()), 0);
         for number in
-            entries.iter().map(|(hash, page)| hash.0 << PAGE_BITS | u64::from(page - self.first_page))
+            entries.iter().map(|(hash, page)| hash.wide() << PAGE_BITS | u64::from(page - self.first_page))
         {
             let distance = number - std::mem::replace(&mut last, number);
             leb128::write::unsigned(&mut bytes, distance).expect("a vector takes everything");
@@ -204,8 +208,10 @@ impl Run {
             let (mut entries, mut number) = (Vec::with_capacity(bytes.len() / 2), 0u64);
             while !bytes.is_empty() {
                 number = number.wrapping_add(leb128::read::unsigned(&mut bytes).map_err(|_| missing())?);
-                entries
-                    .push((Hash(number >> PAGE_BITS), self.first_page + (number % (1 << PAGE_BITS)) as u32));
+                entries.push((
+                    Hash((number >> PAGE_BITS) as u32),
+                    self.first_page + (number % (1 << PAGE_BITS)) as u32,
+                ));
             }
             Ok(entries)
         })
