@@ -61,7 +61,7 @@ pub fn record(input: &[u8]) {
 
 pub fn record_seeds() -> Vec<Vec<u8>> {
     let seed = |record: Record| {
-        let headers = record.headers.into_iter().flat_map(|(name, value)| [Some(name), value]);
+        let headers = record.headers.iter().cloned().flat_map(|(name, value)| [Some(name), value]);
         let fields: Vec<Bytes> =
             [record.value, record.key].into_iter().chain(headers).map(Option::unwrap_or_default).collect();
         tagged(0, &fields.join(&FIELD_END))
@@ -182,7 +182,7 @@ fn requests_of(workflow: &Workflow) -> Vec<Option<Request>> {
         kind: Some("OrderPaid".to_owned()),
         key: Some("order-1".to_owned()),
         topic: "orders".into(),
-        headers: vec![("tenant".into(), Some("acme".into()))],
+        headers: [("tenant".into(), Some("acme".into()))].into(),
         payload: Payload::Json(json.clone()),
         created_ms: None,
         digest: Digest::default(),

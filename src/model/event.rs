@@ -7,6 +7,9 @@ use minicbor::{Decode, Encode};
 
 use super::{Code, Digest, EventId, EventState};
 
+/// A record and its event share them.
+pub type Headers = Arc<[(Bytes, Option<Bytes>)]>;
+
 /// What Kafka, or a file of records, delivers.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Record {
@@ -16,7 +19,7 @@ pub struct Record {
     pub timestamp_ms: Option<i64>,
     pub key: Option<Bytes>,
     /// In wire order. A name can repeat, and the last one counts.
-    pub headers: Vec<(Bytes, Option<Bytes>)>,
+    pub headers: Headers,
     pub value: Option<Bytes>,
 }
 
@@ -39,7 +42,7 @@ pub struct Event {
     pub key: Option<String>,
     pub topic: Arc<str>,
     /// The record's headers, untouched.
-    pub headers: Vec<(Bytes, Option<Bytes>)>,
+    pub headers: Headers,
     pub payload: Payload,
     /// When the row was made, from a column. Never the record's timestamp, which each re-send renews.
     pub created_ms: Option<i64>,

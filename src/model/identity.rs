@@ -105,21 +105,19 @@ pub struct Digest(#[cbor(n(0), with = "minicbor::bytes")] pub [u8; 16]);
 
 impl Digest {
     pub fn of(bytes: &[u8]) -> Self {
-        Self::from_hash(blake3::hash(bytes))
+        let hash = blake3::hash(bytes);
+        Self(std::array::from_fn(|at| hash.as_bytes()[at]))
     }
 
     /// Each field is length-prefixed, so that moving a byte between two fields changes the result.
     pub fn of_fields<'a>(fields: impl IntoIterator<Item = &'a [u8]>) -> Self {
-        let mut hasher = blake3::Hasher::new();
+        // One call is quicker than many small updates.
+        let mut bytes = Vec::with_capacity(1 << 10);
         for field in fields {
-            hasher.update(&(field.len() as u64).to_be_bytes());
-            hasher.update(field);
+            bytes.extend_from_slice(&(field.len() as u64).to_be_bytes());
+            bytes.extend_from_slice(field);
         }
-        Self::from_hash(hasher.finalize())
-    }
-
-    fn from_hash(hash: blake3::Hash) -> Self {
-        Self(std::array::from_fn(|at| hash.as_bytes()[at]))
+        Self::of(&bytes)
     }
 }
 

@@ -84,7 +84,7 @@ mod tests {
             offset: 0,
             timestamp_ms: None,
             key: None,
-            headers: vec![("id".into(), Some("1".into())), ("eventType".into(), Some("Paid".into()))],
+            headers: [("id".into(), Some("1".into())), ("eventType".into(), Some("Paid".into()))].into(),
             value: Some("{}".into()),
         }];
         let mut turn = |driver: &mut Driver<MemoryStore>| {

@@ -89,7 +89,15 @@ impl Bench {
         let mut headers = vec![("id".into(), text(id)), ("eventType".into(), text(kind))];
         headers.extend(created_ms.map(|created_ms| ("createdAt".into(), text(&created_ms.to_string()))));
         let (offset, key, value) = (self.delivered, text(id), text("{}"));
-        Record { topic: TOPIC.into(), partition: 0, offset, timestamp_ms: None, key, headers, value }
+        Record {
+            topic: TOPIC.into(),
+            partition: 0,
+            offset,
+            timestamp_ms: None,
+            key,
+            headers: headers.into(),
+            value,
+        }
     }
 
     /// Says whether the engine wanted it.

@@ -23,7 +23,7 @@ pub fn read_file(
         let record = entry.or_else(|error| {
             let value = error.raw().ok_or_else(|| Problem::new(Code::FileUnreadable, error.to_string()))?;
             tracing::warn!(%error, "this is not a record; its bytes are held");
-            let (key, headers, timestamp_ms) = (None, Vec::new(), None);
+            let (key, headers, timestamp_ms) = (None, Default::default(), None);
             Ok(Record {
                 topic: SPARE_TOPIC.into(),
                 partition: 0,

@@ -49,7 +49,7 @@ fn event(payload: &str) -> Event {
         kind: Some("OrderPaid".to_owned()),
         key: Some("order-1".to_owned()),
         topic: "orders".into(),
-        headers: vec![("tenant".into(), Some("old".into())), ("tenant".into(), Some("\"acme\"".into()))],
+        headers: [("tenant".into(), Some("old".into())), ("tenant".into(), Some("\"acme\"".into()))].into(),
         payload: Payload::Json(Bytes::copy_from_slice(payload.as_bytes())),
         created_ms: None,
         digest: Digest::default(),

@@ -27,7 +27,7 @@ pub fn record(text: &[u8], place: i64) -> Result<Record, Cause> {
         offset: place,
         timestamp_ms: None,
         key: None,
-        headers: Vec::new(),
+        headers: Default::default(),
         value,
     };
     if text == b"null" {
@@ -65,7 +65,7 @@ pub fn record(text: &[u8], place: i64) -> Result<Record, Cause> {
         // Nothing is decided by it, so an odd one is no reason to refuse the record.
         timestamp_ms: given(&["timestamp", "ts"]).and_then(natural),
         key,
-        headers: all_headers,
+        headers: all_headers.into(),
         value,
     })
 }

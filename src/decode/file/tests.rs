@@ -22,7 +22,7 @@ fn first() -> Record {
         offset: 0,
         timestamp_ms: None,
         key: Some("k".into()),
-        headers: vec![("id".into(), Some("1".into())), ("n".into(), None)],
+        headers: [("id".into(), Some("1".into())), ("n".into(), None)].into(),
         value: Some(r#"{"a":1.50}"#.into()),
     }
 }
@@ -30,7 +30,7 @@ fn first() -> Record {
 #[test]
 fn a_file_reads_the_same_however_it_was_saved() {
     let clean = format!("{FIRST}\n{SECOND}\n");
-    let second = Record { offset: 1, key: None, headers: vec![], value: Some("é😀".into()), ..first() };
+    let second = Record { offset: 1, key: None, headers: [].into(), value: Some("é😀".into()), ..first() };
     let pretty = |text: &str| format!("{:#}", text.parse::<serde_json::Value>().unwrap());
     let utf16 = |text: &str, bytes: fn(u16) -> [u8; 2]| text.encode_utf16().flat_map(bytes).collect();
     let files: [(&str, Vec<u8>); _] = [
@@ -90,8 +90,13 @@ fn each_format_gives_the_same_record() {
 #[test]
 fn a_bare_value_is_a_record_on_topic_file() {
     for value in [r#"{"op":"c","after":{"id":1}}"#, r#"{"id":1,"topic":"orders","payload":"{}"}"#] {
-        let bare =
-            Record { topic: "file".into(), key: None, headers: vec![], value: Some(value.into()), ..first() };
+        let bare = Record {
+            topic: "file".into(),
+            key: None,
+            headers: [].into(),
+            value: Some(value.into()),
+            ..first()
+        };
         assert_eq!(records(value), [bare]);
     }
 }

@@ -9,7 +9,7 @@ const UUID: [u8; 16] = 0x4d47e190_0402_4048_bc2c_89dd54343cdc_u128.to_be_bytes()
 
 fn id_of(header: &[u8]) -> EventId {
     let mut record = record("orders | k | | {}");
-    record.headers.push(("id".into(), Some(Bytes::copy_from_slice(header))));
+    record.headers = [("id".into(), Some(Bytes::copy_from_slice(header)))].into();
     event(&record).id
 }
 

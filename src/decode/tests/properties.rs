@@ -162,7 +162,7 @@ fn damaged_records_never_panic_or_pass_for_json() {
     for seed in 0..5000 {
         let rng = &mut Rng::with_seed(seed);
         let mut record = rng.choice(&records).unwrap().clone();
-        let headers = record.headers.iter_mut().map(|(_, value)| value);
+        let headers = std::sync::Arc::make_mut(&mut record.headers).iter_mut().map(|(_, value)| value);
         for part in headers.chain([&mut record.key, &mut record.value]).flatten() {
             if rng.bool() {
                 *part = damage(rng, part).into();

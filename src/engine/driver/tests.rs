@@ -49,10 +49,8 @@ fn shards<const N: usize>(events: [i64; N]) -> ([Host; N], SharedLimits) {
         offset,
         timestamp_ms: None,
         key: Some(offset.to_string().into()),
-        headers: vec![
-            ("id".into(), Some(offset.to_string().into())),
-            ("eventType".into(), Some("Paid".into())),
-        ],
+        headers: [("id".into(), Some(offset.to_string().into())), ("eventType".into(), Some("Paid".into()))]
+            .into(),
         value: Some("{}".into()),
     };
     let binding =

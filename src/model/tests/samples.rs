@@ -16,7 +16,7 @@ pub fn record() -> Record {
         offset: 11,
         timestamp_ms: Some(AT_MS),
         key: Some("order-7".into()),
-        headers: vec![("id".into(), Some("1".into())), ("empty".into(), None)],
+        headers: [("id".into(), Some("1".into())), ("empty".into(), None)].into(),
         value: Some(b"\xff{}"[..].into()),
     }
 }

@@ -19,7 +19,7 @@ use super::{
 };
 use crate::{
     decode::{header_text, text::without_bom},
-    model::{Event, OperationKey, Payload, Problem, Request, Response, Webhook},
+    model::{Event, Headers, OperationKey, Payload, Problem, Request, Response, Webhook},
 };
 
 const EVENT_MEMBERS: &[&str] = &["id", "type", "key", "topic", "headers", "payload", CREATED_AT];
@@ -211,7 +211,7 @@ impl Object for EventMembers {
 }
 
 #[derive(Debug)]
-struct RecordHeaders(Vec<(Bytes, Option<Bytes>)>);
+struct RecordHeaders(Headers);
 
 impl Object for RecordHeaders {
     fn get_value(self: &Arc<Self>, key: &Value) -> Option<Value> {

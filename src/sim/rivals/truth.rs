@@ -50,7 +50,7 @@ impl Row {
             offset: offset as i64,
             timestamp_ms: None,
             key: text(format!("key-{}", self.key)),
-            headers: vec![("id".into(), text(self.id())), ("eventType".into(), text(kind.into()))],
+            headers: [("id".into(), text(self.id())), ("eventType".into(), text(kind.into()))].into(),
             value: text(format!(r#"{{"order": {}}}"#, self.order)),
         }
     }

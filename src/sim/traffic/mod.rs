@@ -150,7 +150,8 @@ impl Shard {
             offset: self.records.len() as i64,
             timestamp_ms: None,
             key: text(row.key.to_string()),
-            headers: vec![("id".into(), text(number.to_string())), ("eventType".into(), text(kind.into()))],
+            headers: [("id".into(), text(number.to_string())), ("eventType".into(), text(kind.into()))]
+                .into(),
             value: text(format!(r#"{{"tenant":{}}}"#, row.tenant)),
         });
         self.wake_ms = 0;

@@ -112,7 +112,7 @@ fn plain(record: &Record, number: usize, config: &Config) -> Option<Event> {
         kind: kind.clone(),
         key: key.clone().map(text),
         topic: topic.into(),
-        headers: vec![("id".into(), Some(id.clone().into()))],
+        headers: [("id".into(), Some(id.clone().into()))].into(),
         payload: Payload::Json(payload.get().to_owned().into()),
         created_ms: Some(START_MS),
         digest: Digest::of(value),
@@ -176,7 +176,8 @@ impl Sample {
             .map(|changed| Event { payload: Payload::Json(changed.to_string().into()), ..base.clone() });
         let in_headers = base.headers.iter().enumerate().filter_map(|(at, (_, value))| {
             let mut event = base.clone();
-            event.headers[at].1 = Some(raised(str::from_utf8(value.as_ref()?).ok()?)?.into());
+            std::sync::Arc::make_mut(&mut event.headers)[at].1 =
+                Some(raised(str::from_utf8(value.as_ref()?).ok()?)?.into());
             Some(event)
         });
         let is_newer = |event: &Event| {

@@ -82,7 +82,7 @@ pub fn read(
         offset: 0,
         timestamp_ms: None,
         key: None,
-        headers: vec![header("id", row.id)],
+        headers: [header("id", row.id)].into(),
         value: None,
     };
     let Decoded::Event(bare) =
@@ -98,11 +98,12 @@ pub fn read(
         _ => header(usual, value),
     };
     let created = row.created.map(|time| time.to_string().into_bytes());
-    record.headers = vec![
+    record.headers = [
         named(&config.decode.id, "id", Some(id.clone().into_bytes())),
         named(&config.decode.kind, "eventType", row.kind),
         named(&config.decode.created_at, "createdAt", created),
-    ];
+    ]
+    .into();
     // Beside a key in JSON, a string in the value is taken for one that the converter has quoted.
     let is_json = matches!(key_encoding, Some("json" | "json_schema"));
     record.value = row
