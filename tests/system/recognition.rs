@@ -262,3 +262,39 @@ fn a_copy_runs_in_place_of_an_event_that_has_lost_its_record() {
     assert_each_once(&scene, 0..2);
     assert_eq!(oncebox.codes("held"), []);
 }
+
+#[test]
+#[ignore = "slow: tests/run full"]
+fn new_events_wait_for_a_journal_that_another_instance_may_be_writing_but_not_for_a_damaged_one() {
+    let scene = Scene::one_partition("unread", Mode::Keyless);
+    let (admin, mut oncebox) = (Admin::of(&scene.kafka), scene.start(json!({})));
+    let add_journal = |suffix: &str, record: &[u8]| {
+        let topic = format!("{}.{suffix}", scene.journal_topic());
+        scene.kafka.create_topic(&topic, 1);
+        admin.append(&topic, 0..1, record);
+        topic
+    };
+    scene.produce(events(0..10, 10));
+    scene.wait_for_effects(10);
+    add_journal("damaged", b"hello");
+    wait_until("the damage to be found", || oncebox.log().contains("JOURNAL_DAMAGED"));
+    scene.produce(events(10..20, 10));
+    scene.wait_for_effects(20);
+
+    let newer = add_journal("newer", b"OBJ\x03");
+    wait_until("the newer journal to be found", || oncebox.log().contains("JOURNAL_VERSION"));
+    // Events go through while the lease still holds, so they come one at a time until one waits.
+    let mut end = 20;
+    wait_until("the wait to show", || {
+        if scene.receiver.effects() as u64 == end {
+            scene.produce(events(end..end + 1, 10));
+            end += 1;
+        }
+        oncebox.status().to_string().contains("CATCHING_UP")
+    });
+    assert_eq!(scene.receiver.effects() as u64, end - 1);
+    admin.delete(&newer);
+    scene.wait_for_effects(end);
+    scene.assert_once_in_order(0..end);
+    oncebox.wait_for_counts(&[("/operations/succeeded", end)]);
+}
