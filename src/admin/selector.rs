@@ -68,6 +68,17 @@ impl Selector {
         Ok(Self { terms: text.map(readings).transpose()?, time_ms })
     }
 
+    /// The text as what one event has, and as what many can.
+    pub fn split_by_sharing(&self) -> [Self; 2] {
+        [false, true].map(|is_shared| {
+            let mut part = self.clone();
+            part.terms
+                .iter_mut()
+                .for_each(|terms| terms.retain(|term| Matched::of(*term).is_shared() == is_shared));
+            part
+        })
+    }
+
     /// Whether the text names any of these.
     pub fn names(&self, mut terms: impl Iterator<Item = Term>) -> bool {
         self.terms.as_ref().is_none_or(|wanted| terms.any(|term| wanted.contains(&term)))

@@ -164,6 +164,17 @@ fn the_rows_of_a_key_are_found_through_the_index_and_are_those_of_a_whole_export
         oncebox.resolve(&conflict, "accept");
         oncebox.wait_for_counts(&[("/operations/succeeded", 3_999)]);
 
+        // These begin right after an `Open`, the second at another distance from it.
+        for number in [4_000, 4_001] {
+            oncebox.terminate();
+            let record = [Record::event(number, "restarted")];
+            scene.produce(record.clone().into_iter().filter(|_| number == 4_000));
+            oncebox.start();
+            oncebox.wait_until_ready();
+            scene.produce(record.into_iter().filter(|_| number == 4_001));
+            oncebox.wait_for_counts(&[("/operations/succeeded", number)]);
+        }
+
         let all = export(&oncebox, &[]);
         let rows = |query: String| page(&oncebox, &query)["rows"].as_array().unwrap().clone();
         let of_events = |numbers: &[u64]| {
@@ -173,6 +184,7 @@ fn the_rows_of_a_key_are_found_through_the_index_and_are_those_of_a_whole_export
         let shared = Vec::from_iter((7..4_000).step_by(500));
         let mut cases =
             vec![("shared".to_owned(), shared), (cancelled, vec![0]), ("held".to_owned(), vec![1])];
+        cases.push(("restarted".to_owned(), vec![4_000, 4_001]));
         cases.extend([3, 1_500, 3_999].map(|number| (event_id(number), vec![number])));
         for (text, numbers) in cases {
             let expected = of_events(&numbers);

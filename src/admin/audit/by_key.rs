@@ -6,7 +6,7 @@
 
 use std::{cell::Cell, collections::BTreeMap, ops::Range, time::Instant};
 
-use super::{cursor::Place, filter::Filter, reader::Reader, rows::DraftRow};
+use super::{AuditKind, cursor::Place, filter::Filter, reader::Reader, rows::DraftRow};
 use crate::{
     model::{Entry, EventState, Fault, Frame},
     storage::{
@@ -17,8 +17,9 @@ use crate::{
 
 /// To read past this many events is quicker than to search again.
 const NEAR: u64 = 1_024;
-/// A reader begins this many records early, since a record gives the time only if that has changed.
-const LEAD: i64 = 2;
+/// A reader begins this many records early, since a record gives the time only if that has changed. It tries the next
+/// if it has begun at a record that the chain cannot be followed from, such as an `Open`.
+const LEADS: [i64; 3] = [2, 7, 64];
 const FIRST_SPAN: i64 = 64;
 
 pub struct Search<'a> {
@@ -85,21 +86,26 @@ impl Search<'_> {
         begun: i64,
         offsets: &Range<i64>,
     ) -> Result<Option<Vec<DraftRow>>, Fault> {
-        let mut reader = match begun - LEAD {
-            from if from > offsets.start => Reader::midway(from, offsets.start, self.ledger.definitions()?),
-            _ => Reader::at(offsets.start),
-        };
-        let (mut rows, mut is_whole) = (Vec::new(), false);
-        self.read(reader.next_offset..offsets.end, &mut |offset, bytes| {
-            let Ok(is_new) = reader.read(offset, bytes, 0) else { return Ok(false) };
-            let new = reader.rows.take().filter(|_| is_new).into_iter().flatten();
-            rows.extend(
-                new.filter(|row| row.number == Some(event.number) && self.filter.admits_in_time(row)),
-            );
-            is_whole = reader.event(event.number) == Some(event);
-            Ok(!is_whole)
-        })?;
-        Ok(is_whole.then_some(rows))
+        let definitions = self.ledger.definitions()?;
+        for from in LEADS.map(|lead| begun - lead) {
+            let mut reader = match from > offsets.start {
+                true => Reader::midway(from, offsets.start, definitions.clone()),
+                false => Reader::at(offsets.start),
+            };
+            let (mut rows, mut is_whole) = (Vec::new(), false);
+            self.read(reader.next_offset..offsets.end, &mut |offset, bytes| {
+                let Ok(is_new) = reader.read(offset, bytes, 0) else { return Ok(false) };
+                let new = reader.rows.take().filter(|_| is_new).into_iter().flatten();
+                rows.extend(new.filter(|row| row.number == Some(event.number)));
+                is_whole = reader.event(event.number) == Some(event);
+                Ok(!is_whole && (offset < begun || !rows.is_empty()))
+            })?;
+            if rows.first().is_some_and(|first| first.row.kind == AuditKind::Read) {
+                rows.retain(|row| self.filter.admits_in_time(row));
+                return Ok(is_whole.then_some(rows));
+            }
+        }
+        Ok(None)
     }
 
     /// The offset of the record in which the event begins.

@@ -69,11 +69,10 @@ impl AdminRequest for Show {
 
     async fn answer(self, Admin { instance, .. }: Admin, caller: Caller) -> Result<Shown, Problem> {
         let selector = Selector::new(Some(&self.id), &self.period, instance.storage.clock.now().wall_ms)?;
-        let mut found = find(&instance, selector, &caller, MAX_EVENTS + 1).await?;
-        if found.iter().flat_map(|finds| &finds.events).any(|(_, matched)| !matched.is_shared()) {
-            for finds in &mut found {
-                finds.events.retain(|(_, matched)| !matched.is_shared());
-            }
+        let [naming, sharing] = selector.split_by_sharing();
+        let mut found = find(&instance, naming, &caller, MAX_EVENTS + 1).await?;
+        if found.is_empty() {
+            found = find(&instance, sharing, &caller, MAX_EVENTS + 1).await?;
         }
         let mut shards = Vec::new();
         for finds in found {

@@ -24,6 +24,11 @@ impl Directory {
         self.indexes.write().insert(shard.clone(), index);
     }
 
+    /// If the shard has been opened.
+    pub fn index_of(&self, shard: &ShardId) -> Option<Arc<RwLock<Index>>> {
+        self.indexes.read().get(shard).cloned()
+    }
+
     /// Among the shards that have been opened, of one topic or of all. It reads nothing from disk.
     pub fn shards_with(&self, fingerprint: u64, topic: Option<&str>) -> Vec<ShardId> {
         if !self.sieve.may_have(fingerprint) {

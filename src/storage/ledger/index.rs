@@ -81,6 +81,11 @@ impl Index {
             || self.runs.iter().any(|(_, filter)| filter.may_have(hash))
     }
 
+    /// Whether the run's filter shows that it lacks the hash.
+    pub fn rules_out(&self, run: &Run, hash: Hash) -> bool {
+        hash.is_filtered() && self.runs.iter().any(|(own, filter)| own == run && !filter.may_have(hash))
+    }
+
     /// The pages for the next run, if enough before `open_page` are full.
     pub fn due_pages(&self, open_page: u32) -> Option<Range<u32>> {
         Some(self.recent_from..self.recent_from + SIZES[0]).filter(|pages| pages.end <= open_page)

@@ -158,9 +158,14 @@ impl View {
         for number in (runs.last().map_or(kept.start, |run| run.pages().end)..kept.end).rev() {
             visit(pages.get(number)?)?;
         }
+        let index = self.directory.index_of(&self.id);
         for run in runs.iter().rev() {
+            let may_have =
+                |term: Term| index.as_ref().is_none_or(|it| !it.read().rules_out(run, Hash::of(term)));
             let mut hits = BTreeSet::new();
-            for term in terms.iter().filter(|term| is_of_use(**term, pages.latest_ms(run))) {
+            for term in
+                terms.iter().filter(|term| is_of_use(**term, pages.latest_ms(run)) && may_have(**term))
+            {
                 hits.extend(run.pages_with(self, Hash::of(*term))?.into_iter().map(|page| (page, *term)));
             }
             for (number, term) in hits.into_iter().rev() {

@@ -35,7 +35,7 @@ impl Hash {
         Self(((hash << 2 | kind) % (1 << HASH_BITS)) as u32)
     }
 
-    /// Only these are in a run's filter. A person's searches are rare enough to read a block of each run.
+    /// Only these are in a run's filter. A search by a key is rare enough to read a block of each run.
     pub fn is_filtered(self) -> bool {
         self.0 & 1 == 1
     }
