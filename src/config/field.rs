@@ -27,6 +27,8 @@ pub struct Field<'a> {
     pub path: String,
     pub env: Env<'a>,
     directory: &'a Path,
+    /// The whole file.
+    root: &'a Node,
 }
 
 /// A member of a map whose keys the user chooses.
@@ -45,7 +47,11 @@ pub struct Section<'a> {
 
 impl<'a> Field<'a> {
     pub fn root(node: &'a Node, env: Env<'a>, directory: &'a Path) -> Self {
-        Self { node, path: String::new(), env, directory }
+        Self { node, path: String::new(), env, directory, root: node }
+    }
+
+    pub fn top_level(&self) -> Result<Section<'a>, Mistake> {
+        Self::root(self.root, self.env, self.directory).section(&super::keys::TOP)
     }
 
     fn child(&self, key: &str, node: &'a Node) -> Self {
@@ -229,6 +235,10 @@ impl<'a> Field<'a> {
 }
 
 impl<'a> Section<'a> {
+    pub fn field(&self) -> &Field<'a> {
+        &self.field
+    }
+
     pub fn get(&self, key: &str) -> Option<Field<'a>> {
         self.members
             .iter()

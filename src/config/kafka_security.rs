@@ -5,7 +5,7 @@ use super::{
     error::Mistake,
     field::{Field, Section},
     keys,
-    target::{read_oauth2, read_pem, read_token_url},
+    target::{Proxies, read_oauth2, read_pem, read_token_url},
 };
 
 const OAUTHBEARER: &str = "OAUTHBEARER";
@@ -229,8 +229,11 @@ impl<'a> Properties<'a> {
         };
         let mut form = vec![("grant_type".to_owned(), "client_credentials".to_owned())];
         form.extend(oidc("scope").map(Field::text).transpose()?.map(|scope| ("scope".to_owned(), scope)));
+        let endpoint = required("sasl.oauthbearer.token.endpoint.url")?;
+        let token_url = read_token_url(endpoint)?;
         let grant = OAuth2 {
-            token_url: read_token_url(required("sasl.oauthbearer.token.endpoint.url")?)?,
+            proxy: Proxies::of_top_level(endpoint)?.for_url(&token_url),
+            token_url,
             client_id: client("id")?,
             client_secret: client("secret")?,
             form,

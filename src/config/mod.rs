@@ -125,6 +125,8 @@ pub struct Config {
     pub drain_timeout: Duration,
     pub log: Log,
     pub written: Written,
+    /// Says so if the environment names a proxy that the file ignores.
+    pub unused_proxy: Option<String>,
 }
 
 impl Config {

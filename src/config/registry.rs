@@ -54,8 +54,9 @@ impl Registry {
         let server =
             section.get("url").map(|_| Target::for_reading("registry", &section, timeout)).transpose()?;
         if server.is_none() {
-            if let Some(unused) =
-                ["context", "auth", "headers", "tls", "timeout"].iter().find_map(|key| section.get(key))
+            if let Some(unused) = ["context", "auth", "headers", "tls", "proxy", "timeout"]
+                .iter()
+                .find_map(|key| section.get(key))
             {
                 return Err(unused.mistake("would go unused, since there is no `url`."));
             }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::{
-    Config,
+    Config, Login,
     field::Section,
     yaml::{Kind, Node},
 };
@@ -15,6 +15,7 @@ pub struct Written {
     api_token: Option<Digest>,
     kafka_tls: Option<Digest>,
     kafka_sasl: Option<Digest>,
+    proxy: Option<Digest>,
     targets: BTreeMap<String, Digest>,
 }
 
@@ -29,6 +30,7 @@ impl Written {
             api_token: part("api", "token"),
             kafka_tls: part("kafka", "tls"),
             kafka_sasl: part("kafka", "sasl"),
+            proxy: top.get("proxy").map(|field| digest(field.node)),
             targets: targets.iter().map(|entry| (entry.key.to_owned(), digest(entry.value.node))).collect(),
         }
     }
@@ -51,6 +53,8 @@ impl Config {
             ("log.level", self.log.level != newer.log.level),
         ];
         if let (Some(old), Some(new)) = (&self.kafka, &newer.kafka) {
+            let login = old.security.sasl.as_ref().map(|sasl| &sasl.login);
+            let fetches_tokens = matches!(login, Some(Login::OAuth2 { .. }));
             changes.extend([
                 ("kafka.brokers", old.brokers != new.brokers),
                 ("kafka.topics", old.topics != new.topics),
@@ -59,6 +63,7 @@ impl Config {
                 ("kafka.two_replicas", old.two_replicas != new.two_replicas),
                 ("kafka.tls", self.written.kafka_tls != newer.written.kafka_tls),
                 ("kafka.sasl", self.written.kafka_sasl != newer.written.kafka_sasl),
+                ("proxy", fetches_tokens && self.written.proxy != newer.written.proxy),
                 ("kafka.properties", old.properties != new.properties),
             ]);
         }

@@ -18,6 +18,8 @@ const DRAIN_MARGIN: Duration = Duration::from_secs(10);
 pub fn read(root: &Field) -> Result<Config, Mistake> {
     let top = root.section(&keys::TOP)?;
     let name = read_name(&top.required("name")?)?;
+    // It is checked even if nothing uses it.
+    super::Proxies::of(&top)?;
     let webhooks = Webhooks::read(&top)?;
     let inbound = read_inbound(&top, &webhooks)?;
     let kafka = top.optional("kafka", |field| Kafka::read(field, inbound))?;
@@ -58,6 +60,7 @@ pub fn read(root: &Field) -> Result<Config, Mistake> {
             .optional("drain_timeout", Field::duration)?
             .unwrap_or(longest_timeout + DRAIN_MARGIN),
         log: read_log(&top)?,
+        unused_proxy: super::target::unused_proxy_note(&top),
         written: Written::of(&top),
     })
 }

@@ -3,7 +3,7 @@
 use std::{error::Error, io::Read, time::Duration};
 
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
-use reqwest::blocking::Client;
+use reqwest::blocking::{Client, ClientBuilder};
 use serde_json::Value;
 
 use crate::{
@@ -11,6 +11,7 @@ use crate::{
     model::{Code, Problem},
     net::{
         oauth::{MAX_RESPONSE_BYTES, TokenRequest, TokenResponse},
+        proxy,
         tls::{TlsError, https_config, install_tls},
     },
 };
@@ -56,7 +57,9 @@ pub fn read(secret: &Secret) -> Result<Token, Problem> {
 /// Blocks, and must not run on a thread of the async runtime.
 pub fn fetch(grant: &OAuth2, ca: Option<&Secret>) -> Result<Token, Problem> {
     let request = TokenRequest::new(grant, &grant.client_id.reveal()?, &grant.client_secret.reveal()?);
-    let post = client(grant, ca)?.post(grant.token_url.clone()).headers(request.headers());
+    let post = client(grant, ca)?
+        .post(proxy::address(grant.proxy.as_deref(), &grant.token_url))
+        .headers(request.headers());
     let asked_ms = now_ms();
     let incoming = post.body(request.body).send().map_err(no_answer)?;
     let (status, mut body) = (incoming.status(), Vec::new());
@@ -78,8 +81,10 @@ pub fn fetch(grant: &OAuth2, ca: Option<&Secret>) -> Result<Token, Problem> {
 
 fn client(grant: &OAuth2, ca: Option<&Secret>) -> Result<Client, Problem> {
     install_tls();
-    let builder = Client::builder().user_agent("oncebox").redirect(reqwest::redirect::Policy::none());
-    let builder = builder.no_proxy().timeout(TIMEOUT);
+    let builder =
+        reqwest::Client::builder().user_agent("oncebox").redirect(reqwest::redirect::Policy::none());
+    let builder = ClientBuilder::from(proxy::through(grant.proxy.as_deref(), &grant.token_url, builder)?)
+        .timeout(TIMEOUT);
     if ca.is_none() && grant.token_url.scheme() == "http" {
         // Plain HTTP must work on a host that has no CA certificates.
         return builder.tls_certs_only([]).build().map_err(no_answer);

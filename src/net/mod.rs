@@ -1,7 +1,8 @@
-//! What the clients of Kafka, of targets and of the API share: TLS set-up and OAuth2's messages.
+//! What the clients of Kafka, of targets and of the API share: TLS set-up, proxies and OAuth2's messages.
 
 pub mod form;
 pub mod oauth;
+pub mod proxy;
 pub mod tls;
 
 use reqwest::header::HeaderValue;

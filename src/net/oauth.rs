@@ -94,6 +94,7 @@ mod tests {
             let unused = || Secret::text("unused", String::new());
             let grant = OAuth2 {
                 token_url: "http://127.0.0.1/token".parse().unwrap(),
+                proxy: None,
                 client_id: unused(),
                 client_secret: unused(),
                 form: vec![("scope".to_owned(), "a b".to_owned())],

@@ -83,6 +83,7 @@ impl Service {
             Instance::new(Storage::new(config, lock, cluster, address).map_err(Fault::into_problem)?, mode)?;
         instance.check_names(&instance.storage.config)?;
         install_tls();
+        instance.storage.config.unused_proxy.iter().for_each(|note| tracing::info!("{note}"));
         telemetry::start_export(&instance.storage.config.name);
         instance.start_probes();
         instance.start_following();

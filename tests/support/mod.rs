@@ -14,6 +14,7 @@ mod port;
 mod receiver;
 mod scene;
 mod stack;
+mod tinyproxy;
 mod wait;
 
 use std::{
@@ -23,7 +24,7 @@ use std::{
 
 pub use self::{
     certificates::*, http::*, instance::*, kafka::*, nginx::*, outbox::*, peers::*, port::*, receiver::*,
-    scene::*, stack::*, wait::*,
+    scene::*, stack::*, tinyproxy::*, wait::*,
 };
 
 /// A name that no other test or earlier run has used, valid for a topic, group, database or slot.

@@ -4,6 +4,7 @@ mod contracts;
 mod echoes;
 mod http2;
 mod oauth;
+mod proxy;
 mod secrets;
 pub mod server;
 mod signing;

@@ -13,6 +13,7 @@ pub const TARGETS: Kind = Variants(
 );
 pub const IDEMPOTENCY: Kind =
     Either(&[Choice(&["natural", "none", "conditional", "transactional"]), Map(&CONTRACT)]);
+pub const EGRESS: Kind = Either(&[Choice(&["env", "none"]), URL, Map(&EGRESS_PROXY)]);
 const CONCURRENCY: Kind = Count(1, 10_000);
 
 pub static TARGET: Table = table! {
@@ -63,6 +64,8 @@ pub static HTTP_TARGET: Table = table! {
     sign: Map(&SIGN) => Absent;
     /// CAs and a client certificate.
     tls: Map(&TLS) => Absent;
+    /// Its own [proxy](../build/http.md#through-a-proxy).
+    proxy: EGRESS => Said("the top level's");
     /// A harmless request whose 2xx shows that a paused target is back.
     probe: Map(&PROBE) => Absent;
     /// Whether its calls carry the event's [trace](../operate/tracing.md#what-targets-get). Every preset turns it off.
@@ -192,6 +195,18 @@ pub static HTTP_AUTH: Table = table! {
     header: Map(&HEADER_AUTH) => Absent;
     /// Tokens that Oncebox fetches and renews.
     oauth2: Map(&OAUTH2) => Absent;
+};
+
+pub static EGRESS_PROXY: Table = table! {
+    "Egress proxy", "An [HTTP proxy](../build/http.md#through-a-proxy) that takes CONNECT.";
+    /// `http://HOST:PORT`. It may hold a percent-encoded `user:password@`.
+    url: URL => Required;
+    /// For basic authentication.
+    username: SECRET => Absent;
+    /// That user's password.
+    password: SECRET => Absent;
+    /// Domains, with their subdomains, and IP addresses or networks that are reached directly.
+    bypass: OneOrMore(&TEXT) => Absent;
 };
 
 pub static BASIC_AUTH: Table = table! {

@@ -42,6 +42,8 @@ pub static TOP: Table = table! {
     registry: Map(&REGISTRY) => Absent;
     /// The services that steps call. At least one.
     targets: Named(&TARGETS) => Required;
+    /// The [proxy](../build/http.md#through-a-proxy) for HTTP targets, tokens, notices and the registry.
+    proxy: EGRESS => Said("`none`");
     /// What is done for which events. At least one.
     workflows: Named(&Map(&WORKFLOW)) => Required;
     /// Where providers' webhooks arrive.
@@ -193,6 +195,8 @@ pub static CHANNEL: Table = table! {
     sign: Map(&SIGN) => Absent;
     /// CAs and a client certificate.
     tls: Map(&TLS) => Absent;
+    /// Its own [proxy](../build/http.md#through-a-proxy).
+    proxy: EGRESS => Said("the top level's");
 };
 
 pub static ADVICE: Table = table! {

@@ -6,7 +6,7 @@ use std::time::Duration;
 use reqwest::Url;
 
 use super::{
-    Auth, Http, Retry, Service, Target, Tls,
+    Auth, Http, Proxies, Retry, Service, Target, Tls,
     http::{read_auth, read_sign},
 };
 use crate::{
@@ -21,6 +21,7 @@ pub struct Destination {
     auth: Option<Auth>,
     signing_secrets: Vec<Secret>,
     tls: Tls,
+    proxies: Proxies,
 }
 
 impl Destination {
@@ -30,6 +31,7 @@ impl Destination {
             auth: section.optional("auth", read_auth)?,
             signing_secrets: section.optional("sign", read_sign)?.unwrap_or_default(),
             tls: Tls::read(section)?,
+            proxies: Proxies::of(section)?,
         })
     }
 
@@ -43,7 +45,7 @@ impl Destination {
                 "expected an http:// or https:// URL, with any user name and password under `auth`";
             Problem::new(Code::SecretInvalid, format!("{}: {expected}.", self.url.setting()))
         })?;
-        let http = Http::at(url, self.auth.clone(), self.tls.clone());
+        let http = Http::at(url, self.auth.clone(), self.tls.clone()).through(&self.proxies);
         Ok(Target::of_no_step(name, TIMEOUT, Http { signing_secrets: self.signing_secrets.clone(), ..http }))
     }
 }

@@ -1,9 +1,11 @@
 //! What only an HTTP target has.
 
+use std::sync::Arc;
+
 use percent_encoding::percent_decode_str;
 use reqwest::Url;
 
-use super::Tls;
+use super::{EgressProxy, Proxies, Tls};
 use crate::{
     config::{
         Secret,
@@ -27,6 +29,7 @@ pub struct Http {
     /// Empty unless its calls are signed.
     pub signing_secrets: Vec<Secret>,
     pub tls: Tls,
+    pub proxy: Option<Arc<EgressProxy>>,
     /// A harmless request whose 2xx shows that the target is back.
     pub probe: Option<Request>,
     /// The values from the environment in its URL and headers.
@@ -56,6 +59,7 @@ pub enum Auth {
 #[derive(Clone)]
 pub struct OAuth2 {
     pub token_url: Url,
+    pub proxy: Option<Arc<EgressProxy>>,
     pub client_id: Secret,
     pub client_secret: Secret,
     /// The form's fields, but for the client's own.
@@ -80,6 +84,7 @@ impl Http {
             auth,
             signing_secrets,
             tls: Tls::read(section)?,
+            proxy: None,
             probe,
             variables: read_variables(section)?,
             is_slack: false,
@@ -118,13 +123,21 @@ impl Http {
                 http.headers.push(Header { name, value, secrecy });
             }
         }
-        Ok(http)
+        Ok(http.through(&Proxies::of(section)?))
+    }
+
+    /// For its own URL, and for that of its tokens.
+    pub(super) fn through(mut self, proxies: &Proxies) -> Self {
+        if let Some(Auth::OAuth2(oauth2)) = &mut self.auth {
+            oauth2.proxy = proxies.for_url(&oauth2.token_url);
+        }
+        Self { proxy: proxies.for_url(&self.url), ..self }
     }
 
     /// A server that needs no more than these.
     pub(super) fn at(url: Url, auth: Option<Auth>, tls: Tls) -> Self {
         let (headers, signing_secrets, probe, variables) = Default::default();
-        Self { url, headers, auth, signing_secrets, tls, probe, variables, is_slack: false }
+        Self { url, headers, auth, signing_secrets, tls, proxy: None, probe, variables, is_slack: false }
     }
 
     pub fn oauth2(&self) -> Option<&OAuth2> {
@@ -265,6 +278,7 @@ pub(in crate::config) fn read_oauth2(field: &Field) -> Result<OAuth2, Mistake> {
     }
     let ways = [("basic", ClientAuth::Basic), ("body", ClientAuth::Body)];
     Ok(OAuth2 {
+        proxy: Proxies::of_top_level(field)?.for_url(&token_url),
         token_url,
         client_id: Secret::read(&section.required("client_id")?)?,
         client_secret: Secret::read(&section.required("client_secret")?)?,

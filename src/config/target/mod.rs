@@ -5,12 +5,13 @@ mod destination;
 mod http;
 mod postgres;
 mod preset;
+mod proxy;
 mod smtp;
 mod tls;
 
 use std::{sync::OnceLock, time::Duration};
 
-pub use self::{destination::*, http::*, postgres::*, smtp::*, tls::*};
+pub use self::{destination::*, http::*, postgres::*, proxy::*, smtp::*, tls::*};
 use super::{
     Steward,
     error::Mistake,

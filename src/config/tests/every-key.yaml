@@ -11,6 +11,9 @@
 - registry: { url: "https://r", context: .prod, auth: { bearer: t }, headers: { a: b }, tls: { ca: c } }
 - registry: { schemas: [{ id: 7, file: order.proto, message: Order, references: { other.proto: order.proto } }] }
 - registry: { schemas: { topic: t, part: key, file: order.proto } }
+- proxy: { url: "http://p:3128", username: u, password: { env: P }, bypass: [.internal, 10.0.0.0/8] }
+- registry: { url: "https://r", proxy: env }
+- { targets: { api: { proxy: none } }, notices: { channels: { c: { type: slack, url: u, proxy: "http://p" } } } }
 - journal: local
 - recognition: partition
   kafka:

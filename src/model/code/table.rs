@@ -536,7 +536,7 @@ codes! {
     Log {
         /// A target's OAuth2 token cannot be fetched, so no call is sent. Check the endpoint and credentials.
         TokenUnavailable = "TOKEN_UNAVAILABLE",
-        /// Changed `tls` files are unusable, so the earlier ones stay. Finish replacing them.
+        /// Changed `tls` or `proxy` files are unusable, so the earlier ones stay. Finish replacing them.
         TlsNotReloaded = "TLS_NOT_RELOADED",
         /// A [Postgres target](../build/postgres.md) cannot use its table of idempotency keys. Create it, and
         /// grant its use.

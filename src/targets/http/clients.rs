@@ -1,15 +1,18 @@
-//! A target's connection pools, built again when one of its TLS files changes.
+//! A target's connection pools, built again when a file of its TLS or proxy settings changes.
 
 use std::{cell::Cell, error::Error, sync::Arc, time::Duration};
 
 use arc_swap::ArcSwap;
 use parking_lot::Mutex;
-use reqwest::Client;
+use reqwest::{Client, Url};
 
 use crate::{
-    config::{FileStamp, Http, Target, Tls},
+    config::{EgressProxy, FileStamp, Http, Secret, Target, Tls},
     model::{Code, Problem},
-    net::tls::{https_config, install_tls},
+    net::{
+        proxy,
+        tls::{https_config, install_tls},
+    },
 };
 
 /// Short, because a server that closes an idle connection looks exactly like a lost reply, and a call
@@ -41,7 +44,7 @@ pub struct Clients {
 }
 
 struct Built {
-    stamps: [Option<FileStamp>; 3],
+    stamps: Vec<FileStamp>,
     by_core: Vec<Arc<Pools>>,
 }
 
@@ -49,12 +52,16 @@ pub struct Pools {
     pub keyless: Client,
     /// For calls that may be made again if their reply is lost.
     pub repeatable: Client,
+    /// For the OAuth2 endpoint, which another proxy may lead to.
+    pub tokens: Client,
 }
 
 struct Settings {
     target: String,
     /// `None` if all its URLs are plain HTTP.
     tls: Option<Tls>,
+    server: (Url, Option<Arc<EgressProxy>>),
+    token_endpoint: Option<(Url, Option<Arc<EgressProxy>>)>,
     connect_timeout: Duration,
     cores: usize,
 }
@@ -64,6 +71,8 @@ impl Clients {
         let settings = Settings {
             target: target.name.clone(),
             tls: http.uses_tls().then(|| http.tls.clone()),
+            server: (http.url.clone(), http.proxy.clone()),
+            token_endpoint: http.oauth2().map(|oauth2| (oauth2.token_url.clone(), oauth2.proxy.clone())),
             // Shorter than the total, or a stalled connect could not be told from a lost reply.
             connect_timeout: MAX_CONNECT.min(target.timeout / 2),
             cores: (target.concurrency / CALLS_PER_CORE).clamp(1, cores()),
@@ -91,7 +100,7 @@ impl Clients {
             tracing::warn!(
                 target = self.settings.target,
                 %problem,
-                "{}: its TLS files changed and cannot be used. Calls go on with the earlier ones.",
+                "{}: its TLS or proxy files changed and cannot be used. Calls go on with the earlier ones.",
                 Code::TlsNotReloaded
             );
             old.by_core.clone()
@@ -101,20 +110,21 @@ impl Clients {
 }
 
 impl Settings {
-    fn stamps(&self) -> [Option<FileStamp>; 3] {
-        self.tls.as_ref().map(Tls::stamps).unwrap_or_default()
+    fn stamps(&self) -> Vec<FileStamp> {
+        let proxies = self.token_endpoint.iter().chain([&self.server]).flat_map(|(_, proxy)| proxy);
+        let logins = proxies.flat_map(|proxy| proxy.secrets()).map(Secret::stamp);
+        self.tls.iter().flat_map(Tls::stamps).chain(logins).flatten().collect()
     }
 
     fn build(&self) -> Result<Vec<Arc<Pools>>, Problem> {
         install_tls();
         let tls = self.tls.as_ref().map(https_config).transpose();
         let tls = tls.map_err(|error| error.for_target(&self.target))?;
-        let client = |idle| {
+        let client = |idle, (url, proxy): &(Url, Option<Arc<EgressProxy>>)| {
             let builder = Client::builder()
                 .user_agent("oncebox")
                 .redirect(reqwest::redirect::Policy::none())
                 .retry(reqwest::retry::never())
-                .no_proxy()
                 .connect_timeout(self.connect_timeout)
                 .pool_idle_timeout(idle);
             let builder = match &tls {
@@ -122,7 +132,7 @@ impl Settings {
                 // Plain HTTP must work on a host that has no CA certificates.
                 None => builder.tls_certs_only([]),
             };
-            builder.build().map_err(|error| {
+            proxy::through(proxy.as_deref(), url, builder)?.build().map_err(|error| {
                 let (target, cause) = (&self.target, error.source().unwrap_or(&error));
                 Problem::new(
                     Code::TargetUnusable,
@@ -130,7 +140,12 @@ impl Settings {
                 )
             })
         };
-        let pools = |_| Ok(Arc::new(Pools { keyless: client(KEYLESS_IDLE)?, repeatable: client(IDLE)? }));
+        let pools = |_| {
+            let (keyless, repeatable) = (client(KEYLESS_IDLE, &self.server)?, client(IDLE, &self.server)?);
+            let tokens =
+                self.token_endpoint.as_ref().map_or(Ok(repeatable.clone()), |it| client(IDLE, it))?;
+            Ok(Arc::new(Pools { keyless, repeatable, tokens }))
+        };
         (0..self.cores).map(pools).collect()
     }
 }

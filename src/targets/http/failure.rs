@@ -5,7 +5,7 @@ use std::{error::Error, io};
 use rustls::AlertDescription;
 
 use super::{contract::NOT_HTTP, verdict::Ending};
-use crate::targets::kind_of;
+use crate::{net::proxy, targets::kind_of};
 
 /// A server sends these only while it judges a client's certificate. This client never renegotiates
 /// or authenticates late, so that is before the server can read a request.
@@ -77,6 +77,9 @@ fn io_kind(error: &reqwest::Error) -> Option<String> {
 
 // Causes are worded here rather than taken from the error, whose text can hold the URL.
 fn connect_cause(error: &reqwest::Error) -> String {
+    if let Some(refusal) = causes(error).find_map(proxy::refusal) {
+        return refusal.to_owned();
+    }
     match causes(error).find_map(|cause| cause.downcast_ref::<rustls::Error>()) {
         Some(rustls::Error::InvalidCertificate(_)) => {
             "TLS handshake failed: the certificate is untrusted, expired or for another name".to_owned()

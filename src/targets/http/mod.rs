@@ -29,6 +29,7 @@ use super::Sending;
 use crate::{
     config::{Http, Limits, Target},
     model::{Caution, Contract, Problem, Reply, Request},
+    net::proxy,
 };
 
 /// How often one attempt offers its request to a server that keeps turning it away.
@@ -59,7 +60,7 @@ impl HttpTarget {
             credentials: Credentials::new(http)?,
             clients: Clients::new(target, http)?,
             tokens: http.oauth2().map(|oauth2| Tokens::new(target, oauth2).into()),
-            url: http.url.clone(),
+            url: proxy::address(http.proxy.as_deref(), &http.url),
             probe: http.probe.clone(),
             timeout: target.timeout,
             response_bytes: limits.response_bytes,
@@ -97,7 +98,7 @@ impl HttpTarget {
             if Instant::now() >= send_by {
                 return None;
             }
-            match tokens.lease(&pools.repeatable, &credentials.token_request, send_by).await {
+            match tokens.lease(&pools.tokens, &credentials.token_request, send_by).await {
                 Ok(token) => lease = Some(token),
                 Err(reply) => return Some(*reply),
             }

@@ -20,7 +20,7 @@ use crate::{
     model::{Code, Problem, Reply, Response, Secrecy, Secrets, Verdict},
     net::{
         oauth::{MAX_RESPONSE_BYTES, TokenRequest, TokenResponse},
-        sensitive_header,
+        proxy, sensitive_header,
     },
 };
 
@@ -107,13 +107,13 @@ impl TokenEndpoint {
         let unusable =
             |problem: Problem| Box::new(Reply::unanswered(Verdict::NotExecuted, problem.to_string()));
         let (credentials, pools) = (self.credentials.current().map_err(unusable)?, self.clients.current());
-        self.tokens.lease(&pools.repeatable, &credentials.token_request, by).await
+        self.tokens.lease(&pools.tokens, &credentials.token_request, by).await
     }
 }
 
 impl Tokens {
     pub fn new(target: &Target, oauth2: &OAuth2) -> Self {
-        let (url, timeout) = (oauth2.token_url.clone(), target.timeout);
+        let (url, timeout) = (proxy::address(oauth2.proxy.as_deref(), &oauth2.token_url), target.timeout);
         Self { target: target.name.clone(), url, timeout, state: Mutex::default() }
     }
 

@@ -38,6 +38,7 @@ pub fn examine(options: &Options) -> Result<Report, Failure> {
     let connect = options.connect.as_deref().map(connect::url).transpose()?;
     let (config, inventory) = Config::load_with_inventory(path)?;
     steps::check(&config, &mut report);
+    config.unused_proxy.iter().for_each(|note| report.state(note.clone()));
     secrets::check_written(&inventory, path, &mut report);
     secrets::check_readable(&inventory, &config, options.live, &mut report);
     let refusal = config.kafka.as_ref().and_then(|kafka| Clients::new(kafka, &config.name).validate().err());
