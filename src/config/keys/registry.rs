@@ -22,7 +22,7 @@ pub static REGISTRY: Table = table! {
     headers: Named(&SECRET) => Absent;
     /// A CA to trust, and a client certificate.
     tls: Map(&TLS) => Absent;
-    /// Its own [proxy](../build/http.md#through-a-proxy).
+    /// Its own [proxy](../build/http.md#through-a-proxy), or `env` or `none`.
     proxy: EGRESS => Said("the top level's");
     /// The longest wait for one request.
     timeout: DURATION => Is("5s");

@@ -13,7 +13,7 @@ pub const TARGETS: Kind = Variants(
 );
 pub const IDEMPOTENCY: Kind =
     Either(&[Choice(&["natural", "none", "conditional", "transactional"]), Map(&CONTRACT)]);
-pub const EGRESS: Kind = Either(&[Choice(&["env", "none"]), URL, Map(&EGRESS_PROXY)]);
+pub const EGRESS: Kind = Either(&[PROXY_URL, Map(&EGRESS_PROXY)]);
 const CONCURRENCY: Kind = Count(1, 10_000);
 
 pub static TARGET: Table = table! {
@@ -64,7 +64,7 @@ pub static HTTP_TARGET: Table = table! {
     sign: Map(&SIGN) => Absent;
     /// CAs and a client certificate.
     tls: Map(&TLS) => Absent;
-    /// Its own [proxy](../build/http.md#through-a-proxy).
+    /// Its own [proxy](../build/http.md#through-a-proxy), or `env` or `none`.
     proxy: EGRESS => Said("the top level's");
     /// A harmless request whose 2xx shows that a paused target is back.
     probe: Map(&PROBE) => Absent;

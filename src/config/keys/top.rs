@@ -42,7 +42,7 @@ pub static TOP: Table = table! {
     registry: Map(&REGISTRY) => Absent;
     /// The services that steps call. At least one.
     targets: Named(&TARGETS) => Required;
-    /// The [proxy](../build/http.md#through-a-proxy) for HTTP targets, tokens, notices and the registry.
+    /// The [proxy](../build/http.md#through-a-proxy) for HTTP targets, tokens, notices and the registry. It may also be `env` or `none`.
     proxy: EGRESS => Said("`none`");
     /// What is done for which events. At least one.
     workflows: Named(&Map(&WORKFLOW)) => Required;
@@ -195,7 +195,7 @@ pub static CHANNEL: Table = table! {
     sign: Map(&SIGN) => Absent;
     /// CAs and a client certificate.
     tls: Map(&TLS) => Absent;
-    /// Its own [proxy](../build/http.md#through-a-proxy).
+    /// Its own [proxy](../build/http.md#through-a-proxy), or `env` or `none`.
     proxy: EGRESS => Said("the top level's");
 };
 

@@ -49,3 +49,4 @@ pub const PEM: Kind = Either(&[PATH, Map(&SECRET_PLACE)]);
 pub const JSON_SCHEMA: Kind = Either(&[PATH, Map(&SCHEMA_FILE), Named(&Anything)]);
 pub const ATTEMPTS: Kind = Count(1, 10_000);
 pub const PAUSE_AFTER: Kind = Either(&[Count(1, 1000), Choice(&["never"])]);
+pub const PROXY_URL: Kind = Scalar(&like("proxy URL", "env|none|http://.+", &[]));
