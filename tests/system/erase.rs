@@ -224,7 +224,10 @@ fn a_group_erases_under_load_and_no_member_keeps_a_copy() {
     scene.produce(events(100..EVENTS, 20).filter(|it| event_number(it.header("id").unwrap()) % 20 >= 10));
     (0..10).for_each(|key| drop(apply(&second, &["erase", "--key", &format!("key-{key}")])));
     scene.wait_for_commit_of_everything();
-    assert!([&first, &second].iter().all(|it| !in_folder(it, "data", ADAS)));
+    // The member that only follows a shard purges it once it has read of the erasure.
+    wait_until("no member to keep a copy", || {
+        [&first, &second].iter().all(|it| !in_folder(it, "data", ADAS))
+    });
     scene.assert_once_in_order((0..EVENTS).filter(|number| *number < 100 || number % 20 >= 10));
 }
 
