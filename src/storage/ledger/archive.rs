@@ -77,6 +77,12 @@ impl Archive {
         self.read(|db| Ok(db.clone())).unwrap()
     }
 
+    /// It counts as reopening until the result is dropped.
+    #[cfg(test)]
+    pub fn hold(&self) -> impl Sized {
+        self.db.write()
+    }
+
     pub fn get(&self, series: Series, number: u64) -> Result<Option<sled::IVec>, Fault> {
         self.read(|db| {
             let (tree, key) = (series.tree(db)?, series.key(number));
@@ -157,7 +163,7 @@ impl Archive {
     fn reopen_soon(self: &Arc<Self>) {
         self.written_bytes.store(0, Relaxed);
         let archive = Arc::downgrade(self);
-        std::thread::spawn(move || {
+        let reopening = std::thread::spawn(move || {
             let Some(archive) = archive.upgrade() else { return };
             let mut db = archive.db.write();
             // Dropping it syncs, and panics if that fails.
@@ -165,6 +171,10 @@ impl Archive {
             // Its next user tries again, and reports the fault.
             archive.open_into(&mut db).ok();
         });
+        // Pages wait meanwhile, so where a unit test finds them would otherwise depend on timing.
+        if cfg!(test) {
+            reopening.join().ok();
+        }
     }
 
     fn open_into(&self, db: &mut Option<sled::Db>) -> Result<(), Fault> {

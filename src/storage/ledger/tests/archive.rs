@@ -125,6 +125,22 @@ fn a_head_from_before_pages_were_archived_goes_on() {
 }
 
 #[test]
+fn pages_wait_while_the_archive_reopens_and_follow_with_the_next_checkpoint() {
+    let (_dir, ledger) = fresh();
+    let view = ledger.view(&shard());
+    let (mut paged, mut state) = (ShardLedger::open(view.clone()).unwrap(), State::default());
+    let archive = view.db.read().archive.clone();
+    let reopening = archive.hold();
+    save(&mut paged, &mut state, begin(0..300));
+    assert_finds(&paged, &view, 0..400, 0..300);
+    drop(reopening);
+    assert_eq!(archived(&view, Kind::Page), []);
+    save(&mut paged, &mut state, begin(300..301));
+    assert_eq!(archived(&view, Kind::Page).len(), 32);
+    assert_finds(&paged, &view, 0..400, 0..301);
+}
+
+#[test]
 fn bundles_from_before_a_rebuild_are_never_read() {
     let (_dir, ledger) = filled(140);
     let view = ledger.view(&shard());
