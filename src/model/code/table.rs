@@ -306,6 +306,8 @@ codes! {
         KafkaMechanismRefused = "KAFKA_MECHANISM_REFUSED",
         /// Kafka's token endpoint failed, or the token has expired.
         KafkaTokenUnavailable = "KAFKA_TOKEN_UNAVAILABLE",
+        /// AWS's credential chain gave no credentials. Give the process a role, a profile or the `AWS_*` variables.
+        AwsCredentialsUnavailable = "AWS_CREDENTIALS_UNAVAILABLE",
         /// The broker's certificate is from an unknown CA, has expired, or names another host.
         KafkaBrokerUntrusted = "KAFKA_BROKER_UNTRUSTED",
         /// The broker wants a client certificate, or does not trust this one.
@@ -463,6 +465,12 @@ codes! {
         CheckFailed = "CHECK_FAILED",
         /// Kafka Connect gave no list of connectors. Check its URL.
         ConnectUnreachable = "CONNECT_UNREACHABLE",
+        /// `test` has no cases, or cannot read them. The message names the file and the place.
+        TestCasesInvalid = "TEST_CASES_INVALID",
+        /// A case of `test` did not go as it expects. The diff above it shows how.
+        TestFailed = "TEST_FAILED",
+        /// A template failed for a record of the dry run. The lines above it name each.
+        DryRunFailed = "DRY_RUN_FAILED",
         /// `drill` has no sample that reaches a step.
         NoSamples = "NO_SAMPLES",
         /// `--output` or `--distrust` names something that the config lacks.
