@@ -119,11 +119,18 @@ impl Sheet {
     fn operation(&mut self, operation: &ShownOperation, is_later: bool) {
         let doubt = if operation.may_have_happened { ", and may have taken effect" } else { "" };
         self.heading(format!("Operation {} is {}{doubt}", operation.key, operation.state));
-        if let (Some(step), Some(workflow), Some(target)) =
-            (&operation.step, &operation.workflow, &operation.target)
-        {
-            self.lines("step", [format!("{step} of {workflow}, at {target}")]);
+        if let Some((step, workflow)) = operation.step.as_ref().zip(operation.workflow.as_ref()) {
+            let at = operation.target.as_ref().map(|target| format!(", at {target}")).unwrap_or_default();
+            self.lines("step", [format!("{step} of {workflow}{at}")]);
         }
+        self.lines(
+            "item",
+            operation.item.as_ref().map(|item| format!("{} of {}", item.index + 1, item.count)),
+        );
+        self.lines(
+            "batch",
+            operation.batch.as_ref().map(|batch| format!("{}, one of {}", batch.key, batch.size)),
+        );
         self.lines("why", operation.problem.as_ref().map(ToString::to_string));
         self.lines("held since", operation.held_at.as_ref().map(|at| format!("{at} ({} ago)", ago(at))));
         self.lines("undoes", &operation.undoes);

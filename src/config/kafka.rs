@@ -8,11 +8,12 @@ use reqwest::Url;
 use super::{
     Security,
     error::Mistake,
-    field::{Entry, Field},
+    field::{Entry, Field, Section},
     keys,
     target::read_url,
 };
 use crate::model::Code;
+pub use crate::model::is_topic_name;
 
 pub const OWN_TOPIC_PREFIX: &str = "_oncebox.";
 const DEBEZIUM_HEARTBEATS: &str = r"^__debezium-heartbeat\..*";
@@ -110,11 +111,6 @@ pub enum TwoReplicas {
     Either,
 }
 
-pub fn is_topic_name(text: &str) -> bool {
-    (1..=249).contains(&text.len())
-        && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"._-".contains(&byte))
-}
-
 /// Whether `topics`, as `kafka.topics` once stated them, cover `topic`.
 pub fn topics_cover(topics: &[String], topic: &str) -> bool {
     !topic.starts_with(OWN_TOPIC_PREFIX)
@@ -153,10 +149,29 @@ impl Kafka {
         unmatched.map(|(text, _)| text.clone()).collect()
     }
 
-    pub(super) fn read(field: &Field, inbound: bool) -> Result<Self, Mistake> {
-        let section = field.section(&keys::KAFKA)?;
+    /// A cluster that is only written to.
+    pub(super) fn of_target(section: &Section) -> Result<Self, Mistake> {
         let brokers: Vec<_> =
             section.required("brokers")?.one_or_more()?.iter().map(read_brokers).collect::<Result<_, _>>()?;
+        Ok(Self {
+            brokers: brokers.join(","),
+            topics: Vec::new(),
+            start: None,
+            alongside: false,
+            two_replicas: TwoReplicas::Both,
+            properties: section.optional("properties", read_properties)?.unwrap_or_default(),
+            security: Security::read(section)?,
+            connect: None,
+            is_embedded: false,
+            filters: Vec::new(),
+            accept_compaction: Vec::new(),
+            heartbeats: Vec::new(),
+        })
+    }
+
+    pub(super) fn read(field: &Field, inbound: bool) -> Result<Self, Mistake> {
+        let section = field.section(&keys::KAFKA)?;
+        let cluster = Self::of_target(&section)?;
         let stated = if inbound { section.get("topics") } else { Some(section.required("topics")?) };
         let (topics, filters): (Vec<_>, _) =
             stated.as_ref().map(read_filters).transpose()?.unwrap_or_default().into_iter().unzip();
@@ -171,7 +186,6 @@ impl Kafka {
             }
         };
         Ok(Self {
-            brokers: brokers.join(","),
             topics,
             start: section.optional("start", read_start)?,
             alongside: section.value("alongside", Field::boolean)?,
@@ -179,12 +193,10 @@ impl Kafka {
                 field.choice(&[("both", TwoReplicas::Both), ("either", TwoReplicas::Either)])
             })?,
             accept_compaction: section.optional("accept_compaction", read_filters)?.unwrap_or_default(),
-            properties: section.optional("properties", read_properties)?.unwrap_or_default(),
-            security: Security::read(&section)?,
             connect: section.optional("connect", read_url)?,
-            is_embedded: false,
             filters,
             heartbeats,
+            ..cluster
         })
     }
 }

@@ -63,13 +63,16 @@ pub use self::{
 // The types that a loaded config is made of.
 pub use crate::render::{
     ai::completion_text,
+    batch::{Batching, SQL_BATCH},
     confirm::Confirm,
     definition::{OnReject, Ordering},
     lateness::is_older,
     lookup::{Answer, Lookup, Timing},
     precondition::{Otherwise, Precondition},
+    record::{ID_HEADER, RECORD_KEY},
     step::Step,
     template::Earlier,
+    wait::Wait as WaitStep,
     webhook_events::{EventLabels, SameBody, WebhookEvents},
 };
 use crate::{

@@ -22,8 +22,13 @@ pub fn read_webhook_events(field: &Field, verify: &str) -> Result<WebhookEvents,
         _ => None,
     }
     .unzip();
-    let context =
-        CompileContext { label: field.path.clone(), names: Scope::WEBHOOK, steps: &[], env: field.env };
+    let context = CompileContext {
+        label: field.path.clone(),
+        names: Scope::WEBHOOK,
+        extra: &[],
+        steps: &[],
+        env: field.env,
+    };
     let code = |key: &str, usual: Option<&str>| {
         let usual = usual.map(|text| Source { text: text.to_owned(), at: field.node.at });
         let source = section.optional(key, Field::template)?.or(usual);

@@ -16,7 +16,7 @@ mod problem;
 pub mod schema;
 mod shapes;
 pub mod text;
-mod time;
+pub mod time;
 
 #[cfg(test)]
 mod tests;

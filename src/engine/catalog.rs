@@ -13,7 +13,7 @@ use super::{
     state::fold::State,
 };
 use crate::{
-    config::{Config, Workflow},
+    config::{Config, Step, WaitStep, Workflow},
     model::{Code, DecodeRules, Entry, Operation, OperationState, Problem, ShardId, Version},
 };
 
@@ -25,6 +25,9 @@ pub struct Catalog {
     ids: BTreeMap<Version, String>,
     /// Every ordering group of `plans`.
     pub groups: Vec<u64>,
+    /// Whether any of `plans` has a `wait`, and a `batch`.
+    pub has_waits: bool,
+    pub has_batches: bool,
     pub spelling: Spelling,
     /// Earlier `decode` settings, under which a receipt may have another ID.
     former_rules: Vec<DecodeRules>,
@@ -77,7 +80,10 @@ impl Catalog {
         let ids = journaled
             .chain(config.workflows.iter().map(|workflow| (workflow.version(), workflow.id.clone())))
             .collect();
+        let steps = || plans.values().flatten().flat_map(|plan| &plan.workflow.steps);
         Self {
+            has_waits: steps().any(|step| step.wait.is_some()),
+            has_batches: steps().any(|step| step.batch.is_some()),
             spelling: Spelling::new(config, &setup.shard.topic),
             former_rules: Vec::new(),
             shard: setup.shard.clone(),
@@ -138,6 +144,15 @@ impl Catalog {
         self.workflow(operation.workflow?).ok()
     }
 
+    pub fn step_of(&self, operation: &Operation) -> Option<&Arc<Step>> {
+        self.workflow_of(operation)?.step_of(operation)
+    }
+
+    /// If its step is one. It then has no route.
+    pub fn wait_of(&self, operation: &Operation) -> Option<&WaitStep> {
+        self.step_of(operation)?.wait.as_ref()
+    }
+
     pub fn id_of(&self, operation: &Operation) -> Option<&str> {
         self.ids.get(&operation.workflow?).map(String::as_str)
     }
@@ -166,7 +181,9 @@ impl Catalog {
                 || operation.may_have_happened()
                 || operation.late_arrival_wait_ms.is_some()
                 || operation.decisions.iter().any(|decision| decision.accepted_risk == Some(true));
-        was_carried_out && !self.known_route(operation).is_some_and(|route| route.only_reads())
+        was_carried_out
+            && self.wait_of(operation).is_none()
+            && !self.known_route(operation).is_some_and(|route| route.only_reads())
     }
 
     pub fn group(&self, operation: &Operation) -> Option<u64> {

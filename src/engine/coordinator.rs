@@ -90,6 +90,7 @@ impl<S: Store> Engine<S> {
             let Parts { view, scheduler, batch, .. } = engine.parts();
             scheduler.restore(view, number, batch.cursor().epoch);
         }
+        engine.lead_batches();
         engine.settle_old_claims(known);
         if engine.state.place().is_some() && !open.is_empty() && !Sabotage::IgnoreRivals.is_on() {
             engine.scheduler.bids.sweep_before_any_claim();
@@ -115,7 +116,7 @@ impl<S: Store> Engine<S> {
     }
 
     pub fn step_of(&self, operation: &Operation) -> Option<&Arc<Step>> {
-        self.workflow_of(operation)?.step_of(operation)
+        self.catalog.step_of(operation)
     }
 
     /// The last journal record that is known to be durable.
@@ -152,8 +153,11 @@ impl<S: Store> Engine<S> {
         let trim_ms = (!self.draining).then(|| self.trim.due_ms(&self.state, self.now));
         let writes = [self.checkpoint_due_ms(), trim_ms].into_iter().flatten().filter(|_| !self.is_writing());
         let look_ms = self.scheduler.crowding.next_look_ms(BUSY_MS, self.now.monotonic_ms);
-        let deferred_ms = self.scheduler.next_deferred_ms().filter(|_| !self.is_halted());
-        let work = [deferred_ms, look_ms, self.scheduler.bids.next_wake_ms(self.now.monotonic_ms)]
+        let scheduler = &self.scheduler;
+        let to_prepare =
+            [scheduler.next_deferred_ms(), scheduler.batches.next_ms(), scheduler.sleepers.next_ms(self.now)];
+        let prepare_ms = to_prepare.into_iter().flatten().min().filter(|_| !self.is_halted());
+        let work = [prepare_ms, look_ms, self.scheduler.bids.next_wake_ms(self.now.monotonic_ms)]
             .into_iter()
             .flatten()
             .filter(|_| !self.draining);
@@ -185,6 +189,10 @@ impl<S: Store> Engine<S> {
     /// Journals an entry of a repair or a migration, which the scheduler does not follow. The shard must be opened
     /// again before it runs.
     pub(super) fn overwrite(&mut self, entry: Entry) {
+        // A record that is adopted next may cancel its wait.
+        if let Entry::Carry(event) | Entry::Begin(event) = &entry {
+            self.scheduler.note_waits(&self.catalog, event);
+        }
         self.emit(entry);
         // No timer may fire for an operation that the entry has replaced.
         self.scheduler.cancel_timers();

@@ -22,7 +22,7 @@ use super::{
     sabotage::Sabotage,
     store::{Checkpoint, Store},
 };
-use crate::model::{Fault, Record};
+use crate::model::{Fault, Record, Slot};
 
 /// So that replies do not wait long behind a backlog.
 const RECORDS_PER_TURN: usize = 512;
@@ -45,6 +45,8 @@ pub enum Effect<A> {
     CatchUp,
     /// Give these shards' findings to [`Driver::answered`]. Turns go on meanwhile.
     Query(Query),
+    /// Ask where the source ends from now on, and give that to [`Driver::source_ends_at`]. Turns go on meanwhile.
+    FindSourceEnd,
     /// What a write has made durable, for logs and metrics. Its calls and checkpoint are taken out.
     Report(Box<Durable>),
     /// Store it in the ledger with the engine's cursor, then call [`Driver::saved`].
@@ -195,6 +197,10 @@ impl<S: Store, A> Driver<S, A> {
         let now = clock();
         self.engine.tick(now);
         self.permits.claim(&mut self.engine, now.monotonic_ms)?;
+        let asks = !self.draining && self.engine.scheduler.sleepers.ask_for_end(now);
+        if asks && self.engine.state.can_read_source_again() {
+            self.effects.push_back(Effect::FindSourceEnd);
+        }
         self.consult();
         self.write()
     }
@@ -208,6 +214,13 @@ impl<S: Store, A> Driver<S, A> {
     pub fn caught_up(&mut self) {
         self.engine.caught_up();
         self.consult();
+    }
+
+    /// Ends an [`Effect::FindSourceEnd`], with the offset after the last record. Take a turn after it.
+    pub fn source_ends_at(&mut self, offset: i64) {
+        let (read_to, now) = (self.engine.next_offset(), self.engine.now);
+        self.engine.scheduler.sleepers.source_ends_at(offset);
+        self.engine.scheduler.sleepers.has_read_to(read_to, now);
     }
 
     /// Ends an [`Effect::Query`].
@@ -324,6 +337,11 @@ impl<S: Store, A> Driver<S, A> {
                     None
                 }
                 Ahead::Nothing => {
+                    // A file has no end to ask for, and may be a pipe.
+                    if !self.engine.state.can_read_source_again() {
+                        self.engine.scheduler.sleepers.ask_for_end(self.engine.now);
+                        self.source_ends_at(next_offset);
+                    }
                     self.engine.end_crowding();
                     None
                 }
@@ -352,8 +370,11 @@ impl<S: Store, A> Driver<S, A> {
         let (mut calls, checkpoint) = (std::mem::take(&mut durable.calls), durable.checkpoint.take());
         self.engine.bids_are_durable(self.written_ms);
         // A lease may have run out since they were claimed.
-        let kept_back =
-            |call: &mut Call| !call.is_lookup() && self.engine.scheduler.bids.keeps_back(call.slot.event);
+        let kept_back = |call: &mut Call| {
+            let is_kept = |slot: &Slot| self.engine.scheduler.bids.keeps_back(slot.event);
+            let has_kept_member = || self.engine.members_with(call.slot).iter().any(is_kept);
+            !call.is_lookup() && (is_kept(&call.slot) || call.batch.is_some() && has_kept_member())
+        };
         for call in calls.extract_if(.., kept_back).collect::<Vec<_>>() {
             self.permits.take_back(&call);
             self.engine.returned(Returned::unsent(call));

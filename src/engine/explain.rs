@@ -64,9 +64,11 @@ pub fn ordering_group(workflow: &Workflow, config: &Config) -> Option<u64> {
 pub fn keeps_key_order(event: &EventState, place: usize, is_in_group: impl FnOnce() -> bool) -> bool {
     let has_identity_conflict =
         || event.operations[event.first_of_run(place)].has_code(Code::IdentityConflict);
+    let is_asleep = || !event.operations[place].state.is_final() && event.is_waiting(place);
     // Nobody knows which workflows an invalid record is for, so it keeps back every group.
     !event.operations[place].is_finished()
-        && (event.classification == Classification::Invalid || is_in_group() && !has_identity_conflict())
+        && (event.classification == Classification::Invalid
+            || is_in_group() && !has_identity_conflict() && !is_asleep())
 }
 
 /// What can keep an operation back, and cannot be seen in its own event.
@@ -104,12 +106,23 @@ pub enum Wait<'a> {
         due_ms: i64,
     },
     Permit,
+    /// The end of a `wait`.
+    Time {
+        due_ms: i64,
+    },
+    /// The first member of its batch.
+    Batch(OperationKey),
 }
 
 /// `None` if the operation at `place` has ended.
 pub fn waits_for<'a>(event: &'a EventState, place: usize, obstacles: Obstacles<'a>) -> Option<Wait<'a>> {
     let operation = &event.operations[place];
-    let earlier_step = || event.run_of(place).find(|(other, step)| *other < place && !step.is_finished());
+    let earlier_step = || {
+        event
+            .before(place)
+            .filter(|(_, step)| !step.is_finished())
+            .min_by_key(|(other, _)| event.rank(*other))
+    };
     Some(match operation.state {
         state if state.is_final() => return None,
         _ if let Some(request) = operation.waiting_request() => {
@@ -122,7 +135,9 @@ pub fn waits_for<'a>(event: &'a EventState, place: usize, obstacles: Obstacles<'
         _ if let Some(shard) = &event.operations[event.first_of_run(place)].gives_way_to => {
             Wait::Rival(shard)
         }
-        _ if obstacles.is_behind_earlier_event => Wait::EarlierEvent,
+        OperationState::Waiting if let Some(due_ms) = operation.due_ms => Wait::Time { due_ms },
+        OperationState::Batched if let Some(batch) = &operation.batch => Wait::Batch(batch.first),
+        _ if obstacles.is_behind_earlier_event && !event.is_waiting(place) => Wait::EarlierEvent,
         _ if !event.run_allows(place)
             && let Some((_, earlier)) = earlier_step() =>
         {
@@ -298,7 +313,7 @@ impl Bucket {
                 owner,
                 runbook,
                 workflow: workflow.map(|workflow| workflow.name.clone()),
-                target: step.map(|step| step.target.clone()),
+                target: step.and_then(Step::called_target).cloned(),
                 code: problem.map(|problem| problem.code.clone()),
             },
             message: problem.filter(|_| shows_message).map(|problem| problem.message.clone()),

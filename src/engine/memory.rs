@@ -138,6 +138,7 @@ impl MemoryJournal {
                     written.receipts.extend(checkpoint.receipts);
                 }
                 Effect::ExamineKey(record) => driver.read(*record)?,
+                Effect::FindSourceEnd => driver.source_ends_at(driver.engine().next_offset()),
                 Effect::CatchUp => driver.caught_up(),
                 Effect::Query(query) => written.query = Some(query),
                 Effect::Cut(_) | Effect::Commit(..) | Effect::Answer(_) => {}

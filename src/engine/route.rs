@@ -154,6 +154,13 @@ impl Route {
         at_ms: i64,
     ) -> Option<Problem> {
         let doubt = operation.doubt.as_ref()?;
+        // The target knows a batch by that batch's key, which no other call would have.
+        if self.step.batch.is_some() && operation.batch.is_none() && self.terms.contract != Contract::Natural
+        {
+            return Some(policy::uncertain(
+                "another batch would have another key, so a resend could repeat it",
+            ));
+        }
         policy::may_resend(doubt, definitions.targets.get(&doubt.terms), &self.terms, at_ms).err()
     }
 

@@ -5,6 +5,10 @@ pub enum Sabotage {
     NoFence,
     CommitEarly,
     SkipClaim,
+    /// Each attempt of a batch gets another key.
+    RenameBatch,
+    /// A wait ends though an event that would cancel it is still unread.
+    WakeUnread,
     ForgetDoubt,
     DropKeyOrder,
     TrustEarlyAbsence,

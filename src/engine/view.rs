@@ -11,7 +11,7 @@ use super::{
     state::fold::State,
 };
 use crate::{
-    config::Earlier,
+    config::{Earlier, Step, Workflow},
     model::{Event, EventState, Operation, Problem, RecordLocation, Slot},
 };
 
@@ -68,6 +68,15 @@ impl<'a> OperationView<'a> {
     /// The operations of its run, itself included.
     pub fn run(&self) -> impl Iterator<Item = &'a Operation> + use<'a> {
         self.event.run_of(self.place()).map(|(_, operation)| operation)
+    }
+
+    /// Its step with its workflow, if it has a route or is a wait.
+    pub fn step(&self) -> Option<(&'a Arc<Workflow>, &'a Arc<Step>)> {
+        let of_wait = || {
+            let workflow = self.shard.catalog.workflow_of(self.operation)?;
+            Some((workflow, workflow.step_of(self.operation).filter(|step| step.wait.is_some())?))
+        };
+        self.route.map(|route| (&route.definition, &route.step)).or_else(of_wait)
     }
 
     /// Its route, or why it has none.

@@ -8,10 +8,12 @@ mod compaction;
 mod connect;
 mod damage;
 mod describe;
+mod finder;
 mod heartbeats;
 mod lifetime;
 mod login;
 mod own_topic;
+mod publisher;
 mod reader;
 mod refusal;
 mod token;
@@ -31,11 +33,13 @@ use compaction::Policies;
 pub use compaction::{Cleanup, source_compacted};
 pub use damage::is_damage;
 pub use describe::Rights;
+pub use finder::{Finder, Sought};
 pub use heartbeats::Heartbeats;
 pub use lifetime::{ClientScope, Kept};
 pub use own_topic::OwnTopic;
 use own_topic::Refusals;
 use parking_lot::{Mutex, RwLock};
+pub use publisher::{Outgoing, Publisher};
 use rdkafka::{
     Offset, TopicPartitionList,
     admin::{AdminClient, ConfigEntry},

@@ -1,12 +1,13 @@
 //! The facts that a journal holds.
 //!
-//! A write can be cut short between any two entries, so each leaves a state that is safe by itself.
+//! A write can be cut short between any two entries, so each leaves a state that is safe by itself. Only the
+//! entries about the members of one batch are kept together.
 
 use minicbor::{Decode, Encode};
 
 use super::{
-    AdminAction, BodyRef, Budget, Caution, Confirmation, Decision, Details, Digest, Doubt, EventState, Look,
-    Note, OpenClaim, OperationState, Problem, RecordLocation, ShardMeta, SourceBinding, Tally, Terms,
+    AdminAction, Batch, BodyRef, Budget, Caution, Confirmation, Decision, Details, Digest, Doubt, EventState,
+    Look, Note, OpenClaim, OperationState, Problem, RecordLocation, ShardMeta, SourceBinding, Tally, Terms,
     Verdict, Version,
 };
 
@@ -211,6 +212,25 @@ pub enum Entry {
         slot: Slot,
         #[n(1)]
         to: Option<Box<str>>,
+    },
+    /// The step's list has this many items, of which the operation is the first.
+    #[n(28)]
+    Items {
+        #[n(0)]
+        slot: Slot,
+        #[n(1)]
+        count: u16,
+    },
+    /// The operation joins a batch, or with `None` leaves one. The entries for all members are in one record.
+    #[n(29)]
+    Batch {
+        #[n(0)]
+        slot: Slot,
+        #[n(1)]
+        batch: Option<Box<Batch>>,
+        /// The target has given its one answer under the batch's key, so no earlier attempt is in doubt.
+        #[n(2)]
+        is_answered: bool,
     },
 }
 

@@ -120,14 +120,17 @@ impl EventState {
             .filter(|place| !self.gives_way(*place))
     }
 
-    /// It is parked, and nothing has happened to any of its operations.
+    /// It is parked, and its operations only wait for their turn or their time, or have ended well.
     pub fn only_waits(&self) -> bool {
-        let is_plain = |operation: &Operation| {
-            operation.state == OperationState::Pending && operation.is_untouched() && !operation.is_troubled()
+        let is_plain = |operation: &Operation| match operation.state {
+            OperationState::Pending => operation.is_untouched() && !operation.is_troubled(),
+            OperationState::Waiting => operation.gives_way_to.is_none(),
+            OperationState::Succeeded | OperationState::Skipped => operation.is_finished(),
+            _ => false,
         };
         matches!(self.record, RecordLocation::Parked(_))
-            && !self.operations.is_empty()
             && self.operations.iter().all(is_plain)
+            && !self.is_finished()
     }
 
     /// What indexes know it by. A record with no ID goes by its digest.

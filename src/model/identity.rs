@@ -171,6 +171,21 @@ impl OperationKey {
         Self::from_digest(Digest::of_fields(fields))
     }
 
+    /// For an item after the first of the list that has this key, or for that item's compensation.
+    pub fn for_item(self, index: u16, undoes: bool) -> Self {
+        let fields = [b"oncebox item 1", &self.0[..], &index.to_be_bytes(), &[u8::from(undoes)]];
+        Self::from_digest(Digest::of_fields(fields))
+    }
+
+    /// Each member comes with its count of attempts, so that a later batch of the same members has another key.
+    pub fn for_batch(members: impl IntoIterator<Item = (Self, u32)>) -> Self {
+        let mut bytes = Vec::new();
+        for (key, attempts) in members {
+            bytes.extend(key.0.into_iter().chain(attempts.to_be_bytes()));
+        }
+        Self::from_digest(Digest::of_fields([b"oncebox batch 1", &bytes[..]]))
+    }
+
     /// The handle of a held record that has no operation. It is never sent to a target.
     pub fn for_case(name: &str, topic: &str, partition: i32, number: u64, record: Digest) -> Self {
         Self::from_digest(Digest::of_fields([
@@ -236,6 +251,11 @@ impl Version {
     pub fn of(definition: &str) -> Self {
         Self(short_hash(definition.as_bytes()))
     }
+}
+
+pub fn is_topic_name(text: &str) -> bool {
+    (1..=249).contains(&text.len())
+        && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"._-".contains(&byte))
 }
 
 /// One source partition with its journal partition and its part of the ledger.

@@ -74,6 +74,48 @@ pub struct Operation {
     /// On the first operation of a run that waits because this other shard has the same event or identity.
     #[n(25)]
     pub gives_way_to: Option<Box<str>>,
+    /// For a step with `for_each` whose list has been read, and for its compensation.
+    #[n(26)]
+    pub item: Option<Box<Item>>,
+    /// The call that it shares with others. A receipt keeps the one that carried it out.
+    #[n(27)]
+    pub batch: Option<Box<Batch>>,
+    /// `Some(true)` for a step of `on_failure`.
+    #[n(28)]
+    pub on_failure: Option<bool>,
+}
+
+/// One of the items of a step's list. The step's own operation is the first, and each adds the next as it ends.
+#[derive(Clone, Copy, Debug, PartialEq, Encode, Decode)]
+pub struct Item {
+    /// From 0.
+    #[n(0)]
+    pub index: u16,
+    #[n(1)]
+    pub count: u16,
+    /// The key of the first item when the list was read, from which those of the others are made.
+    #[n(2)]
+    pub list: OperationKey,
+}
+
+/// An operation's place in a call for many. The first member goes through the states of any operation, and the
+/// others follow it.
+#[derive(Clone, Copy, Debug, PartialEq, Encode, Decode)]
+pub struct Batch {
+    /// What the target is given.
+    #[n(0)]
+    pub key: OperationKey,
+    /// From 0.
+    #[n(1)]
+    pub place: u16,
+    #[n(2)]
+    pub size: u16,
+    /// The operation key of the first member.
+    #[n(3)]
+    pub first: OperationKey,
+    /// Of the whole request. Only the first member has it, from the first claim on.
+    #[n(4)]
+    pub request: Option<Digest>,
 }
 
 /// A business identity, and what one event asks for under it.
@@ -115,7 +157,19 @@ impl Operation {
             intent: None,
             identity: None,
             gives_way_to: None,
+            item: None,
+            batch: None,
+            on_failure: None,
         }
+    }
+
+    pub fn is_on_failure(&self) -> bool {
+        self.on_failure.is_some()
+    }
+
+    /// Its batch, until it has ended.
+    pub fn open_batch(&self) -> Option<&Batch> {
+        self.batch.as_deref().filter(|_| !self.state.is_final())
     }
 
     /// For the first operation of a run that has a business identity: the fingerprint of that identity's memos.
@@ -191,7 +245,7 @@ impl Operation {
 
     /// No request of it can have left or been put up for approval, so its definition may still change.
     pub fn is_untouched(&self) -> bool {
-        self.request.is_none() && self.doubt.is_none() && !self.state.is_final()
+        self.request.is_none() && self.doubt.is_none() && self.batch.is_none() && !self.state.is_final()
     }
 
     /// Something went wrong with it, so whatever waits behind it may wait long.
@@ -247,6 +301,12 @@ pub enum OperationState {
     Cancelled,
     #[n(10)]
     Compensated,
+    /// A `wait` step, until its `due_ms`.
+    #[n(11)]
+    Waiting,
+    /// It goes as the first member of its batch does.
+    #[n(12)]
+    Batched,
 }
 
 impl OperationState {

@@ -3,10 +3,27 @@
 //! This is part of the fold of the journal, so a step's failure and the compensations that it calls
 //! for become durable in one entry, and it can never change for entries already written.
 
-use super::{Code, EventState, Operation, OperationKey, OperationState, Problem};
+use super::{Case, Code, EventState, Item, Operation, OperationKey, OperationState, Problem};
+
+/// The parts of a run, in their order.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Phase {
+    Steps,
+    Compensations,
+    OnFailure,
+}
+
+fn phase_of(operation: &Operation) -> Phase {
+    match operation.undoes {
+        Some(_) => Phase::Compensations,
+        None if operation.is_on_failure() => Phase::OnFailure,
+        None => Phase::Steps,
+    }
+}
 
 impl EventState {
-    /// The steps of that operation's run in order, and then its compensations, each with its place.
+    /// The operations of that operation's run, each with its place: its steps, and then the items and compensations
+    /// that were added later.
     pub fn run_of(&self, place: usize) -> impl DoubleEndedIterator<Item = (usize, &Operation)> + Clone {
         let first = self.first_of_run(place);
         self.operations.iter().enumerate().filter(move |(other, _)| self.first_of_run(*other) == first)
@@ -23,18 +40,53 @@ impl EventState {
         std::iter::successors(place_of(key), correction_of).take(self.operations.len()).last()
     }
 
+    /// Operations of one run go in the order of their ranks. A place never changes, so it cannot say that alone.
+    pub fn rank(&self, place: usize) -> impl Ord + Copy + use<> {
+        let (operation, phase) = (&self.operations[place], phase_of(&self.operations[place]));
+        (phase, if phase == Phase::Compensations { 0 } else { operation.step }, place)
+    }
+
+    /// The operations of its run that go before it, by place.
+    pub fn before(&self, place: usize) -> impl DoubleEndedIterator<Item = (usize, &Operation)> + Clone {
+        let own = self.rank(place);
+        self.run_of(place).filter(move |(other, _)| self.rank(*other) < own)
+    }
+
+    /// Those that go after it.
+    pub fn after(&self, place: usize) -> impl Iterator<Item = (usize, &Operation)> + Clone {
+        let own = self.rank(place);
+        self.run_of(place).filter(move |(other, _)| self.rank(*other) > own)
+    }
+
+    /// Whether its run is at a `wait` step.
+    pub fn is_waiting(&self, place: usize) -> bool {
+        self.run_of(place).any(|(_, step)| step.state == OperationState::Waiting)
+    }
+
+    /// The place of the step at which its run has failed.
+    pub fn failure_in(&self, place: usize) -> Option<usize> {
+        let mut steps = self.in_phase(place, Phase::Steps);
+        steps.find(|(_, step)| step.state == OperationState::Failed).map(|(place, _)| place)
+    }
+
     /// Whether the rest of its run lets the operation be sent.
     pub fn run_allows(&self, place: usize) -> bool {
-        let operation = &self.operations[place];
-        let mut earlier = self.run_of(place).take_while(|(other, _)| *other < place).map(|(_, step)| step);
-        match (operation.run, operation.undoes) {
-            (None, _) => true,
-            (_, None) => {
-                earlier.all(|step| step.state.is_final() && !ends_run(step) && !may_land_again(step))
+        let (operation, phase) = (&self.operations[place], phase_of(&self.operations[place]));
+        let lets_go = |(_, step): (usize, &Operation)| match phase_of(step) {
+            own if own == phase && own != Phase::Compensations => {
+                step.state.is_final() && !ends_run(step) && !may_land_again(step)
             }
             // That includes the wait for a late arrival, or a request could land after its own undoing.
-            (_, Some(_)) => earlier.all(Operation::is_finished),
-        }
+            _ => step.is_finished(),
+        };
+        // A list can have a thousand compensations, and nearly each is kept back by its neighbour.
+        let is_behind_neighbour = || {
+            let neighbour = &self.operations[place.saturating_sub(1)];
+            operation.undoes.and(neighbour.undoes).is_some()
+                && neighbour.run == operation.run
+                && !neighbour.is_finished()
+        };
+        operation.run.is_none() || !is_behind_neighbour() && self.before(place).all(lets_go)
     }
 
     /// Follows up a change to the operation at `place`.
@@ -55,37 +107,77 @@ impl EventState {
         {
             return self.operations.truncate(place + 1);
         }
-        let steps = || self.run_of(place).filter(|(_, step)| step.undoes.is_none());
-        let abandoned =
-            steps().skip_while(|(_, step)| !ends_run(step)).filter(|(_, step)| !step.state.is_final());
-        for later in abandoned.map(|(later, _)| later).collect::<Vec<_>>() {
+        self.operations.extend(self.next_item(place));
+        for phase in [Phase::Steps, Phase::OnFailure] {
+            let ends = self.in_phase(place, phase).filter(|(_, step)| ends_run(step));
+            if let Some(end) = ends.map(|(end, _)| end).min_by_key(|end| self.rank(*end)) {
+                self.abandon_after(end, phase);
+            }
+        }
+        if !self.in_phase(place, Phase::Steps).all(|(_, step)| step.state.is_final()) {
+            return;
+        }
+        if self.failure_in(place).is_none() {
+            self.abandon_after(self.first_of_run(place), Phase::OnFailure);
+        } else if self.in_phase(place, Phase::Compensations).next().is_none() {
+            self.operations.extend(self.compensations(place));
+        }
+    }
+
+    fn in_phase(&self, place: usize, phase: Phase) -> impl Iterator<Item = (usize, &Operation)> {
+        self.run_of(place).filter(move |(_, step)| phase_of(step) == phase)
+    }
+
+    fn abandon_after(&mut self, place: usize, phase: Phase) {
+        let later = self.after(place).filter(|(_, step)| phase_of(step) == phase && !step.state.is_final());
+        for later in later.map(|(later, _)| later).collect::<Vec<_>>() {
             abandon(&mut self.operations[later]);
         }
-        let run = || self.run_of(place);
-        if run().any(|(_, step)| step.state == OperationState::Failed)
-            && run().all(|(_, step)| step.state.is_final() && step.undoes.is_none())
-        {
-            let done = run().rev().filter(|(_, step)| step.state == OperationState::Succeeded);
-            let compensations: Vec<Operation> = done
-                .filter_map(|(undone, step)| {
-                    Some(Operation {
-                        step: step.step,
-                        run: Some(self.first_of_run(place) as u16),
-                        undoes: Some(undone as u16),
-                        ..Operation::pending(step.undo_key?, step.workflow, step.generation)
-                    })
-                })
-                .collect();
-            self.operations.extend(compensations);
-        }
+    }
+
+    /// The operation for the item after the one at `place`, once that has ended well. It inherits corrections.
+    fn next_item(&self, place: usize) -> Option<Operation> {
+        let last = &self.operations[place];
+        let item = last.item.as_deref().filter(|_| last.state.is_final() && !ends_run(last))?;
+        let item = Item { index: item.index.saturating_add(1), ..*item };
+        let is_added = self.after(place).any(|(_, other)| other.step == last.step && other.undoes.is_none());
+        let fields = last.case.as_ref().and_then(|case| case.fields);
+        (item.index < item.count && !is_added).then(|| Operation {
+            step: last.step,
+            run: Some(self.first_of_run(place) as u16),
+            undo_key: last.undo_key.map(|_| item.list.for_item(item.index, true)),
+            case: fields.map(|_| Box::new(Case { fields, ..Case::default() })),
+            item: Some(Box::new(item)),
+            on_failure: last.on_failure,
+            ..Operation::pending(item.list.for_item(item.index, false), last.workflow, last.generation)
+        })
+    }
+
+    /// For what the run has done, the latest first.
+    fn compensations(&self, place: usize) -> Vec<Operation> {
+        let done =
+            self.in_phase(place, Phase::Steps).filter(|(_, step)| step.state == OperationState::Succeeded);
+        let mut done: Vec<(usize, &Operation)> = done.collect();
+        done.sort_by_key(|(undone, _)| std::cmp::Reverse(self.rank(*undone)));
+        let undo = |(undone, step): (usize, &Operation)| {
+            Some(Operation {
+                step: step.step,
+                run: Some(self.first_of_run(place) as u16),
+                undoes: Some(undone as u16),
+                item: step.item.clone(),
+                ..Operation::pending(step.undo_key?, step.workflow, step.generation)
+            })
+        };
+        done.into_iter().filter_map(undo).collect()
     }
 
     /// Starts afresh the steps after `place`, none of which has been attempted, as its outputs have changed.
     pub fn reset_steps_after(&mut self, place: usize) {
         let decision = self.operations[place].decisions.last().cloned();
-        let later = self.run_of(place).filter(|(other, step)| *other > place && !step.state.is_final());
+        let later = self.after(place).filter(|(_, step)| !step.state.is_final());
         for other in later.map(|(other, _)| other).collect::<Vec<_>>() {
             let step = &mut self.operations[other];
+            step.item.take_if(|item| item.index == 0);
             step.decisions.extend(decision.clone().filter(|_| step.request.is_some()));
             (step.request, step.parked_request, step.look, step.problem, step.due_ms) = Default::default();
             step.state = OperationState::Pending;

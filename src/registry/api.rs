@@ -136,7 +136,7 @@ impl Api<'_> {
     async fn get(&self, path: &str) -> Result<Response, Miss> {
         let (key, headers, body) = Default::default();
         let request = Request { key, method: "GET".to_owned(), path: path.to_owned(), headers, body };
-        let mut reply = self.client.ask(&request).await;
+        let mut reply = self.client.ask(&request, 0).await;
         match reply.response.take() {
             Some(whole) if whole.status == 200 && !whole.is_cut => Ok(whole),
             Some(cut) if cut.status == 200 && cut.body.len() >= MAX_SCHEMA_BYTES => {

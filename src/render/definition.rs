@@ -6,9 +6,10 @@
 use serde::{Deserialize, Serialize};
 
 use super::{
-    ai::AiDefinition, confirm::ConfirmDefinition, email::EmailDefinition, lateness::LatenessDefinition,
-    lookup::LookupDefinition, precondition::PreconditionDefinition, rules::RuleDefinition,
-    schema::SchemaDefinition, sql::SqlDefinition, template::Source,
+    ai::AiDefinition, batch::BatchDefinition, confirm::ConfirmDefinition, email::EmailDefinition,
+    lateness::LatenessDefinition, lookup::LookupDefinition, precondition::PreconditionDefinition,
+    record::RecordDefinition, rules::RuleDefinition, schema::SchemaDefinition, sql::SqlDefinition,
+    template::Source, wait::WaitDefinition,
 };
 use crate::model::Contract;
 
@@ -42,6 +43,8 @@ pub struct WorkflowDefinition {
     pub identity: Vec<Source>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub lateness: Option<LatenessDefinition>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub on_failure: Vec<StepDefinition>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -52,23 +55,25 @@ pub enum Ordering {
     None,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum OnReject {
+    #[default]
     Hold,
     Fail,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Default, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct StepDefinition {
     pub name: String,
     pub id: String,
+    /// Empty for a `wait`.
     pub target: String,
     pub on_reject: OnReject,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub key: Option<Source>,
-    /// A step has one of `request`, `email`, `sql` and `ai`.
+    /// A step has one of `request`, `email`, `sql`, `ai`, `message` and `wait`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub request: Option<RequestDefinition>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -97,6 +102,15 @@ pub struct StepDefinition {
     pub irreversible: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub compensate: Option<Box<StepDefinition>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub message: Option<RecordDefinition>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub wait: Option<WaitDefinition>,
+    /// A compensation goes by its step's.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub for_each: Option<Source>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub batch: Option<BatchDefinition>,
 }
 
 #[derive(Serialize, Deserialize)]

@@ -8,6 +8,7 @@ use super::{
     error::Mistake,
     message::Message,
     outputs::{self, Outputs},
+    record::RecordDefinition,
     sql::SqlDefinition,
     step::Step,
     target::StepTarget,
@@ -26,6 +27,9 @@ pub struct LookupDefinition {
     pub provider_id: Option<Source>,
     pub outputs: Vec<(String, Source)>,
     pub timing: Timing,
+    /// For a Kafka step, whose topic is read.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub message: Option<RecordDefinition>,
 }
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
@@ -67,7 +71,10 @@ impl Lookup {
         Ok(Self {
             target: stored.target.clone(),
             timing: stored.timing,
-            message: Message::of_question(stored.request.as_ref(), stored.sql.as_ref(), context)?,
+            message: match &stored.message {
+                Some(record) => Message::of_record(record, context)?,
+                None => Message::of_question(stored.request.as_ref(), stored.sql.as_ref(), context)?,
+            },
             found: code(&stored.found, "found")?,
             absent: template::compile_optional(&stored.absent, &answer, "absent")?,
             provider_id: template::compile_optional(&stored.provider_id, &answer, "provider_id")?,

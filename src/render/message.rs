@@ -6,17 +6,21 @@ use super::{
     email::EmailTemplate,
     error::Mistake,
     http::RequestTemplate,
+    record::{RecordDefinition, RecordTemplate},
     sql::{SqlDefinition, SqlTemplate},
     target::Protocol,
     template::{CompileContext, Scope},
 };
-use crate::model::{Event, Problem, Request};
+use crate::model::{Code, Event, Problem, Request};
 
 pub enum Message {
     Http(Box<RequestTemplate>),
     Email(Box<EmailTemplate>),
     Sql(Box<SqlTemplate>),
     Ai(Box<AiTemplate>),
+    Record(Box<RecordTemplate>),
+    /// Of a `wait`.
+    Nothing,
 }
 
 impl Message {
@@ -30,6 +34,8 @@ impl Message {
             }
             (.., Some(sql), _) => Self::Sql(SqlTemplate::compile(sql, &context.child("sql"))?.into()),
             (.., Some(ai)) => Self::Ai(AiTemplate::compile(ai, &context.child("ai"))?.into()),
+            _ if let Some(record) = &stored.message => Self::of_record(record, context)?,
+            _ if stored.wait.is_some() => Self::Nothing,
             _ => {
                 return Err(Mistake::new(
                     Default::default(),
@@ -37,6 +43,10 @@ impl Message {
                 ));
             }
         })
+    }
+
+    pub fn of_record(stored: &RecordDefinition, owner: &CompileContext) -> Result<Self, Mistake> {
+        Ok(Self::Record(RecordTemplate::compile(stored, &owner.child("message"))?.into()))
     }
 
     /// The read that a lookup or a precondition makes.
@@ -58,6 +68,8 @@ impl Message {
             Self::Email(email) => email.render(scope),
             Self::Sql(sql) => sql.render(scope),
             Self::Ai(ai) => ai.render(scope),
+            Self::Record(record) => record.render(event, scope),
+            Self::Nothing => Err(Problem::new(Code::WrongAction, "a wait sends nothing.")),
         }
     }
 
@@ -68,6 +80,7 @@ impl Message {
                 | (Self::Ai(_), Protocol::Http)
                 | (Self::Email(_), Protocol::Smtp)
                 | (Self::Sql(_), Protocol::Postgres)
+                | (Self::Record(_), Protocol::Kafka)
         )
     }
 
@@ -77,6 +90,8 @@ impl Message {
             Self::Email(email) => email.uses_environment(),
             Self::Sql(sql) => sql.uses_environment(),
             Self::Ai(ai) => ai.uses_environment(),
+            Self::Record(record) => record.uses_environment(),
+            Self::Nothing => false,
         }
     }
 }

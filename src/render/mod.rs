@@ -4,6 +4,7 @@
 //! has it compiled here. Nothing here does I/O, and the same definition and event always give the same bytes.
 
 pub mod ai;
+pub mod batch;
 pub mod confirm;
 pub mod definition;
 pub mod email;
@@ -13,10 +14,12 @@ pub mod headers;
 pub mod http;
 pub mod identity;
 pub mod lateness;
+pub mod list;
 pub mod lookup;
 mod message;
 pub mod outputs;
 pub mod precondition;
+pub mod record;
 pub mod rules;
 pub mod schema;
 pub mod search;
@@ -25,4 +28,5 @@ pub mod step;
 pub mod target;
 pub mod template;
 pub mod tree;
+pub mod wait;
 pub mod webhook_events;

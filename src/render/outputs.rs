@@ -35,6 +35,16 @@ impl Outputs {
     }
 }
 
+/// An event's record in the journal holds the outputs of all its items, and a batch's those of all its members. So
+/// each of those keeps only as much as one output may have.
+pub fn keep_few(outputs: &mut Vec<(String, String)>) {
+    let mut bytes = 0;
+    outputs.retain(|(_, json)| {
+        bytes += json.len();
+        bytes <= MAX_OUTPUT_BYTES
+    });
+}
+
 /// The text or number that `code` gives.
 pub fn identifier(code: &Snippet, scope: &Scope) -> Option<String> {
     let mut json = String::new();

@@ -10,6 +10,7 @@ pub enum Protocol {
     Http,
     Smtp,
     Postgres,
+    Kafka,
     /// A function that the program has registered.
     Effect,
 }

@@ -225,6 +225,7 @@ impl<'a> Serving<'a> {
     fn take_outcome(&mut self, outcome: Outcome) -> Result<(), Fault> {
         match outcome {
             Outcome::CaughtUp => self.driver.caught_up(),
+            Outcome::SourceEnd(offset) => self.driver.source_ends_at(offset),
             Outcome::Answered(found) => self.driver.answered(found)?,
         }
         Ok(())
@@ -272,6 +273,7 @@ impl<'a> Serving<'a> {
                     self.send(calls);
                 }
                 Effect::CatchUp => self.consulting.catch_up(),
+                Effect::FindSourceEnd => self.consulting.find_source_end(),
                 Effect::Query(query) => self.consulting.query(query),
                 Effect::Report(durable) => self.report(&durable),
                 Effect::Save(checkpoint) => {

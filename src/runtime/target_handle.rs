@@ -99,7 +99,7 @@ impl TargetHandle {
         let sending = Sending {
             request,
             contract: &call.route.terms.contract,
-            operation: call.key,
+            operation: call.batch.as_ref().map_or(call.key, |batch| batch.key),
             first_ms: call.first_ms,
             send_by: self.clock.instant(call.send_by_ms),
             keep_headers: call.route.reads_headers,
@@ -118,7 +118,7 @@ impl Transport for TargetHandle {
         let traced = self.tracing.begin(call);
         let request = self.tracing.request(call, traced.as_deref());
         let reply = if call.is_lookup() {
-            Some(Box::pin(self.client().ask(&request)).await)
+            Some(Box::pin(self.client().ask(&request, call.first_ms)).await)
         } else {
             self.attempt(call, &request).await
         };

@@ -113,6 +113,7 @@ impl World {
     fn take_in(&mut self, shard: usize, entry: Entry, written: Time) {
         let now = self.moment();
         match entry {
+            Entry::Items { .. } | Entry::Batch { .. } => unreachable!("only `jobs` has lists and batches"),
             Entry::Begin(event) => {
                 let offset = event.offset.expect("it was delivered");
                 self.pass_to(shard, offset);

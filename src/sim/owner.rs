@@ -410,6 +410,7 @@ impl World {
                     let (wait_ms, session) = (self.random.u64(..5), self.owners[seat].session);
                     self.tell(seat, wait_ms, Input::CaughtUp { session });
                 }
+                Effect::FindSourceEnd => unreachable!("no workflow here has a wait"),
                 Effect::Query(_) => unreachable!("no other shard is on its board"),
                 Effect::Report(_) => {}
                 Effect::Save(checkpoint) => {

@@ -2,6 +2,7 @@
 
 pub mod effect;
 mod http;
+mod kafka;
 mod postgres;
 mod smtp;
 #[cfg(test)]
@@ -15,6 +16,7 @@ pub use http::{
     clients::{call_from_core, cores},
     contract::fulfil,
 };
+use kafka::KafkaClient;
 use postgres::PostgresTarget;
 use smtp::SmtpTarget;
 
@@ -60,7 +62,7 @@ pub fn secrets_of(target: &Target) -> &Secrets {
         }
         Service::Smtp(smtp) => smtp::secrets(smtp),
         Service::Postgres(postgres) => postgres::secrets(postgres),
-        Service::Effect => Secrets::default(),
+        Service::Kafka(_) | Service::Effect => Secrets::default(),
     })
 }
 
@@ -68,6 +70,7 @@ pub enum Client {
     Http(Box<HttpTarget>),
     Smtp(Box<SmtpTarget>),
     Postgres(Box<PostgresTarget>),
+    Kafka(Box<KafkaClient>),
     Effect(EffectTarget),
 }
 
@@ -76,6 +79,7 @@ impl Client {
     pub fn new(target: &Target, limits: &Limits) -> Result<Self, Problem> {
         Ok(match &target.service {
             Service::Http(http) => Self::Http(HttpTarget::new(target, http, limits)?.into()),
+            Service::Kafka(kafka) => Self::Kafka(KafkaClient::new(target, kafka).into()),
             Service::Effect => Self::Effect(EffectTarget::new(target, limits)?),
             Service::Smtp(smtp) => Self::Smtp(SmtpTarget::new(target, smtp, limits)?.into()),
             Service::Postgres(postgres) => {
@@ -95,16 +99,18 @@ impl Client {
             Self::Http(http) => http.send(sending).await,
             Self::Smtp(smtp) => Box::pin(smtp.send(sending)).await,
             Self::Postgres(postgres) => Box::pin(postgres.send(sending)).await,
+            Self::Kafka(kafka) => Box::pin(kafka.send(sending)).await,
             Self::Effect(effect) => Box::pin(effect.send(sending)).await,
         }
     }
 
-    /// A lookup. It carries no key, and must change nothing.
-    pub async fn ask(&self, request: &Request) -> Reply {
+    /// A lookup. It carries no key, and must change nothing. The effect cannot be from before `since_ms`.
+    pub async fn ask(&self, request: &Request, since_ms: i64) -> Reply {
         match self {
             Self::Http(http) => http.ask(request).await,
             Self::Smtp(_) => Reply::unanswered(Verdict::Rejected, "SMTP has no way to ask"),
             Self::Postgres(postgres) => postgres.ask(request).await,
+            Self::Kafka(kafka) => kafka.ask(request, since_ms).await,
             Self::Effect(effect) => effect.ask(request).await,
         }
     }
@@ -115,7 +121,7 @@ impl Client {
             Self::Http(http) => http.probe().await,
             Self::Smtp(smtp) => smtp.probe().await,
             Self::Postgres(postgres) => postgres.probe().await,
-            Self::Effect(_) => Reply::unanswered(Verdict::Rejected, "an effect has no probe"),
+            Self::Kafka(_) | Self::Effect(_) => Reply::unanswered(Verdict::Rejected, "it has no probe"),
         }
     }
 }

@@ -71,6 +71,9 @@ pub fn log(shard: &ShardId, transition: &Transition) {
         {
             log_at!(debug)
         }
+        // A batch's first member speaks for it, and a wait that begins or ends is no news.
+        OperationState::Batched | OperationState::Waiting => log_at!(debug),
+        OperationState::Succeeded | OperationState::Skipped if transition.is_of_wait => log_at!(debug),
         OperationState::Held | OperationState::Failed | OperationState::Uncertain => log_at!(warn),
         _ => log_at!(info),
     }

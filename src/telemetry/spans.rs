@@ -60,6 +60,7 @@ impl Tracing {
             }
             Service::Postgres(_) => attributes.push(KeyValue::new("db.system.name", "postgresql")),
             Service::Smtp(_) => attributes.push(KeyValue::new("network.protocol.name", "smtp")),
+            Service::Kafka(_) => attributes.push(KeyValue::new("messaging.system", "kafka")),
             Service::Effect => {}
         }
         Self { propagates, is_http: matches!(target.service, Service::Http(_)), attributes }

@@ -131,7 +131,7 @@ impl Advising {
                 blocking(move || Ok(Client::new(&target, &config.limits).ok())).await.ok().flatten();
         }
         let Some(client) = &self.client else { return };
-        let reply = client.ask(&prompt::request(&adviser.model, prompt)).await;
+        let reply = client.ask(&prompt::request(&adviser.model, prompt), 0).await;
         let is_done = reply.verdict == Verdict::Done;
         let advice = reply.response.as_ref().filter(|_| is_done).and_then(prompt::advice_in);
         let advice = advice.map(|(class, summary)| (class, reply.secrets.hide_text(&summary)));

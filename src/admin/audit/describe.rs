@@ -40,6 +40,18 @@ pub fn about_operation(entry: &Entry) -> Option<(Slot, DraftRow)> {
             draft.row.detail = to.as_deref().map(str::to_owned);
             (*slot, draft)
         }
+        Entry::Items { slot, count } => {
+            let mut draft = DraftRow::new(Kind::Transition, Some("list_read"));
+            draft.row.count = Some((*count).into());
+            (*slot, draft)
+        }
+        Entry::Batch { slot, batch, .. } => {
+            let what = if batch.is_some() { "joined_batch" } else { "left_batch" };
+            let mut draft = DraftRow::new(Kind::Transition, Some(what));
+            (draft.row.detail, draft.row.count) =
+                batch.as_ref().map(|it| (it.key.to_string(), it.size.into())).unzip();
+            (*slot, draft)
+        }
         Entry::Begin(_) | Entry::Replace { .. } | Entry::Park { .. } | Entry::ParkRequest { .. } => {
             return None;
         }

@@ -180,7 +180,11 @@ impl RowWriter {
         for (other, operation) in event.operations.iter().enumerate() {
             let was = before.get(other).copied();
             if other != place && was != Some(operation.state) {
-                let what = if was.is_none() { "compensation" } else { "follows" };
+                let what = match (was, operation.undoes) {
+                    (None, Some(_)) => "compensation",
+                    (None, None) => "next_item",
+                    (Some(_), _) => "follows",
+                };
                 rows.push(self.about(DraftRow::new(Kind::Transition, Some(what)), event, operation, was));
             }
         }
@@ -246,7 +250,8 @@ impl RowWriter {
         row.key = Some(operation.key.to_string());
         row.workflow = workflow.map(|workflow| workflow.name.clone());
         row.workflow_version = operation.workflow.map(version_text);
-        (row.step, row.target) = step.map(|step| (step.name.clone(), step.target.clone())).unzip();
+        (row.step, row.target) =
+            (step.map(|it| it.name.clone()), step.and_then(|it| it.called_target()).cloned());
         (row.from, row.to) = (was.map(|was| was.name().to_owned()), Some(state.name().to_owned()));
         row.outcome = (state.is_final() && was != Some(state)).then(|| state.name().to_owned());
         row.may_have_happened = Some(may_have_happened(operation, step.map(|step| &**step)));

@@ -192,7 +192,7 @@ impl Row {
             partition: shard.partition,
             offset: event.offset,
             cursor: cursor(shard, event.number, place),
-            target: step.map(|step| step.target.clone()),
+            target: step.and_then(|step| step.called_target()).cloned(),
             owner: names.steward(operation, config).owner,
             held_at: event.held_ms(place).map(time_text),
             may_have_happened: names.may_have_happened(operation),

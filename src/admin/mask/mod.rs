@@ -191,11 +191,10 @@ impl Masker {
                     .collect(),
                 ..event.clone()
             };
-            let outputs = |named: &[_]| {
+            let outputs = |named: &Vec<_>| {
                 self.outputs(named).iter().map(|(name, output)| (name.clone(), json(output))).collect()
             };
-            let earlier = earlier.0.iter().map(|(step, named)| (step.clone(), outputs(named))).collect();
-            render(&event, &Earlier(earlier))
+            render(&event, &earlier.map(outputs))
         })
     }
 

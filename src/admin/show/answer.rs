@@ -67,6 +67,11 @@ pub struct ShownOperation {
     pub workflow: Option<String>,
     pub step: Option<String>,
     pub target: Option<String>,
+    /// For a step with `for_each`.
+    pub item: Option<ShownItem>,
+    pub batch: Option<ShownBatch>,
+    /// When its wait ends, or its next attempt is due.
+    pub due_at: Option<String>,
     pub state: String,
     pub attempts: u32,
     /// It has not succeeded, and yet sending it again could repeat it.
@@ -123,10 +128,27 @@ pub struct ShownOperation {
 }
 
 #[derive(Clone, Serialize, Deserialize, JsonSchema)]
+pub struct ShownItem {
+    /// From 0.
+    pub index: u16,
+    pub count: u16,
+}
+
+/// The call that an operation shares with others. The operation's `request` is its own item.
+#[derive(Clone, Serialize, Deserialize, JsonSchema)]
+pub struct ShownBatch {
+    /// What the target is given.
+    pub key: String,
+    pub size: u16,
+    /// The key of the operation that stands for them all.
+    pub first: String,
+}
+
+#[derive(Clone, Serialize, Deserialize, JsonSchema)]
 pub struct ShownRequest {
-    /// An HTTP method, `MAIL` or `SQL`.
+    /// An HTTP method, `MAIL`, `SQL` or `PRODUCE`.
     pub method: String,
-    /// With its query; or the SQL statement.
+    /// With its query; or the SQL statement, or the topic.
     pub path: String,
     /// Names and values.
     pub headers: Vec<(String, String)>,

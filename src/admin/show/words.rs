@@ -12,7 +12,7 @@ use crate::{
 pub fn happened(event: &EventState, place: usize, names: &Names) -> Vec<String> {
     let operation = &event.operations[place];
     let others = event.run_of(place).filter(|(other, _)| *other != place).filter_map(|(_, other)| {
-        let step = names.step(other).filter(|step| !step.is_model())?;
+        let step = names.step(other).filter(|step| !step.is_model() && step.wait.is_none())?;
         let what = match other.state {
             Succeeded if other.undoes.is_none() && step.compensation.is_none() => {
                 "took effect, and nothing undoes it"
@@ -22,7 +22,18 @@ pub fn happened(event: &EventState, place: usize, names: &Names) -> Vec<String> 
             _ if names.may_have_happened(other) => "may have taken effect",
             _ => return None,
         };
-        Some(format!("Step {} at {} {what}.", step.name, step.target))
+        Some((&step.name, &step.target, what, step.is_list()))
+    });
+    // A list has one sentence for each run of like items.
+    let others: Vec<_> = others.collect();
+    let others = others.chunk_by(|a, b| a == b).map(|alike| match alike[0] {
+        (step, target, what, true) => {
+            format!("Step {step} at {target} {what}, for {} of its items.", alike.len())
+        }
+        (step, target, what, false) => format!("Step {step} at {target} {what}."),
+    });
+    let batch = operation.open_batch().filter(|batch| batch.size > 1).map(|batch| {
+        format!("It is one of {} in batch {}, and a decision is for them all.", batch.size, batch.key)
     });
     let replaced = |correction: &&Operation| {
         let key = correction.case.as_ref()?.corrects?;
@@ -32,12 +43,15 @@ pub fn happened(event: &EventState, place: usize, names: &Names) -> Vec<String> 
     let doubts = replaced.filter(|corrected| names.may_have_happened(corrected));
     let doubts = doubts
         .map(|corrected| format!("Operation {}, which it corrects, may have taken effect.", corrected.key));
-    [own_effect(event, operation, names)].into_iter().chain(doubts).chain(others).collect()
+    [own_effect(event, operation, names)].into_iter().chain(batch).chain(doubts).chain(others).collect()
 }
 
 fn own_effect(event: &EventState, operation: &Operation, names: &Names) -> String {
     let has_risked = operation.decisions.iter().any(|decision| decision.accepted_risk == Some(true));
     let sentence = match operation.state {
+        _ if names.step(operation).is_some_and(|step| step.wait.is_some()) => {
+            "It is a wait, which sends nothing."
+        }
         _ if names.step(operation).is_some_and(|step| step.is_model()) => {
             "It asks a model, which has no effect to repeat."
         }
@@ -102,6 +116,8 @@ pub fn wait(wait: Wait, names: &Names, blocker: Option<&Neighbour>) -> String {
         }
         Wait::Evidence => "a safe resend, a lookup or a webhook".to_owned(),
         Wait::NextAttempt { due_ms } => format!("its next attempt, due at {}", time_text(due_ms)),
+        Wait::Time { due_ms } => format!("the end of its wait, due at {}", time_text(due_ms)),
+        Wait::Batch(first) => format!("its batch, which goes as operation {first} does"),
         Wait::Permit => "its turn at the target".to_owned(),
     }
 }
@@ -139,6 +155,9 @@ pub fn next_step(event: &EventState, place: usize, names: &Names, can_correct: b
         (Held, _) if operation.has_code(Code::HeldByPerson) => {
             "A person has held it, and their note says why. `release` lets it go on."
         }
+        (Held, _) if names.step(operation).is_some_and(|step| step.wait.is_some()) => {
+            "Fix the cause, then `retry`. `release` goes on without waiting, and `cancel` ends the run."
+        }
         (Held, _) if operation.has_code(Code::LookupFailed) && !is_risky => {
             "Fix the lookup, then `reconcile` or `retry`. If it is at the target already, `confirm`."
         }
@@ -167,6 +186,10 @@ pub fn next_step(event: &EventState, place: usize, names: &Names, can_correct: b
             };
             return Some(format!("It took no effect. Fix the cause, then `retry`; or {end}.{correct}"));
         }
+        (Waiting, _) => {
+            "Nothing: it goes on when it is due. `release` ends the wait now, and `cancel` the run."
+        }
+        (Batched, _) => "Nothing here: it goes as the first operation of its batch does.",
         (Pending, _) => "Nothing: it waits for its turn.",
         (Retrying, _) => "Nothing: it will be sent again under the same key.",
         (Uncertain, _) => {

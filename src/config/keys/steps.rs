@@ -13,7 +13,15 @@ pub static STEP: Table = table! {
     /// Part of the operation key, like a workflow's.
     id: NAME => Said("its name");
     /// The target that it calls.
-    target: NAME => Required;
+    target: NAME => Said("required, but for a `wait`");
+    /// A list, from `event` or `steps`, [each item](../build/lists.md) of which gets an operation. Up to 1,000.
+    for_each: EXPRESSION => Absent;
+    /// In place of a call: [how long the run waits](../build/waits.md), up to `730d`.
+    wait: Either(&[DURATION, Map(&WAIT)]) => Absent;
+    /// With `wait`: the later events of its Kafka key that skip the rest of the run.
+    unless: Map(&UNLESS) => Absent;
+    /// Sends many events in one call.
+    batch: Map(&BATCH) => Absent;
     /// In place of `request`: a question for a model.
     ai: Map(&AI) => Absent;
     /// A condition over `event` and `steps`. If it is false, the step is skipped.
@@ -29,7 +37,7 @@ pub static STEP: Table = table! {
 };
 
 pub static COMPENSATION: Table = table! {
-    "Compensation", "[What undoes a step](../build/workflows.md#compensation). It needs `request`, `email` or `sql`.", with CALL;
+    "Compensation", "[What undoes a step](../build/workflows.md#compensation). It needs `request`, `email`, `sql` or `message`.", with CALL;
     /// The target that it calls.
     target: NAME => Said("the step's");
 };
@@ -44,6 +52,8 @@ pub static CALL: Table = table! {
     email: Map(&EMAIL) => Absent;
     /// What is run at a Postgres target.
     sql: Map(&SQL) => Absent;
+    /// What is written to a Kafka target.
+    message: Map(&MESSAGE) => Absent;
     /// What the receipt keeps of `response`: `status`, `headers` by lower-case name, `json` and `text`. Up to 16.
     /// One that is missing or too large is undefined.
     outputs: Named(&EXPRESSION) => Absent;
@@ -113,6 +123,52 @@ pub static SQL: Table = table! {
     params: List(&Anything) => Absent;
     /// How many rows it must affect or return. Any other count is rolled back and rejected.
     expect_rows: Count(0, 1_000_000_000) => Said("any");
+};
+
+pub static MESSAGE: Table = table! {
+    "Message", "A [record](../build/kafka.md) for a Kafka target. Its header `id` is the operation key.";
+    /// A topic that exists, and that the step's own workflow does not read.
+    topic: TEMPLATE => Required;
+    /// The record's key. Null gives none.
+    key: TEMPLATE => Said("the event's");
+    /// Further headers. Null leaves one out.
+    headers: Named(&TEMPLATE) => Absent;
+    /// The record's value, of any JSON shape.
+    json: Anything => Said("the payload");
+};
+
+pub static WAIT: Table = table! {
+    "Wait", "A [wait](../build/waits.md) whose end comes from the event.";
+    /// A time in RFC 3339 or since 1970, from `event` or `steps`. One that has passed ends the wait at once.
+    until: EXPRESSION => Required;
+};
+
+pub static UNLESS: Table = table! {
+    "Unless", "The later events that [cancel a wait](../build/waits.md#unless). It needs `type` or `when`.";
+    /// The later event's type.
+    type: OneOrMore(&TEXT) => Said("any");
+    /// A condition over the later `event`.
+    when: EXPRESSION => Absent;
+};
+
+pub static BATCH: Table = table! {
+    "Batch", "[Many events in one call](../build/batches.md). An SQL step takes only `size`, `wait` and `bytes`.";
+    /// The most events in a call.
+    size: Count(1, 1_000) => Is("100");
+    /// How long an event waits for others, up to `1m`.
+    wait: DURATION => Is("200ms");
+    /// The largest body, up to `4MiB`.
+    bytes: SIZE => Is("1MiB");
+    /// With `ndjson`, each item is a line, and an item that is a list is a line for each of its elements.
+    format: Choice(&["json", "ndjson"]) => Is("json");
+    /// The body, with `batch.items` and `batch.key`.
+    json: Anything => Said("the list of items");
+    /// The list in `response` that has each item's result, in their order.
+    results: EXPRESSION => Absent;
+    /// Where `results` has only some items: the place of the item that a `result` is about, from 0.
+    index: EXPRESSION => Absent;
+    /// Rules whose `when` reads one item's `result`. An item that none matches is done.
+    rules: OneOrMore(&Map(&RULE)) => Absent;
 };
 
 pub static AI: Table = table! {

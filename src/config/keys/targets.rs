@@ -8,6 +8,7 @@ pub const TARGETS: Kind = Variants(
         ("http", &HTTP_TARGET),
         ("smtp", &SMTP_TARGET),
         ("postgres", &POSTGRES_TARGET),
+        ("kafka", &KAFKA_TARGET),
         ("effect", &EFFECT_TARGET),
     ],
 );
@@ -19,7 +20,7 @@ const CONCURRENCY: Kind = Count(1, 10_000);
 pub static TARGET: Table = table! {
     "Every target", "What targets of all types have.";
     /// What it speaks. An `effect` is [a program's own](../build/library.md).
-    type: Choice(&["http", "smtp", "postgres", "effect"]) => Unless("preset");
+    type: Choice(&["http", "smtp", "postgres", "kafka", "effect"]) => Unless("preset");
     /// A label. Change it when the same URL starts to lead to another account.
     account: TEXT => Absent;
     /// The most calls and lookups of [the whole group](../build/flow.md#rate).
@@ -41,8 +42,7 @@ pub static TARGET: Table = table! {
 };
 
 /// Before `type` has been read.
-pub static ANY_TARGET: Table =
-    table! { "", "", with HTTP_TARGET, with SMTP_TARGET, with POSTGRES_TARGET, with EFFECT_TARGET; };
+pub static ANY_TARGET: Table = table! { "", "", with HTTP_TARGET, with SMTP_TARGET, with POSTGRES_TARGET, with KAFKA_TARGET, with EFFECT_TARGET; };
 
 pub static HTTP_TARGET: Table = table! {
     "HTTP target", "[`type: http`](../build/http.md).", with TARGET;
@@ -108,6 +108,24 @@ pub static POSTGRES_TARGET: Table = table! {
     auth: Map(&POSTGRES_AUTH) => Absent;
     /// CAs and a client certificate.
     tls: Map(&TLS) => Absent;
+};
+
+pub static KAFKA_TARGET: Table = table! {
+    "Kafka target", "[`type: kafka`](../build/kafka.md).", with TARGET;
+    /// `host:port`, separated by commas or as a list.
+    brokers: OneOrMore(&TEXT) => Said("the cluster of `kafka`, with its login");
+    /// With `brokers`: TLS to them.
+    tls: Either(&[BOOLEAN, Map(&TLS)]) => Said("on with `sasl`, otherwise off");
+    /// With `brokers`: the login.
+    sasl: Map(&SASL) => Absent;
+    /// With `brokers`: passed to librdkafka.
+    properties: Named(&TEXT) => Absent;
+    /// For a whole attempt.
+    timeout: DURATION => Is("10s");
+    /// The [most records](../build/flow.md#concurrency) in flight at once, on each instance.
+    concurrency: CONCURRENCY => Is("256");
+    /// The longest that a broker can take to show readers a record that it has stored.
+    lag: DURATION => Is("35s");
 };
 
 pub static EFFECT_TARGET: Table = table! {

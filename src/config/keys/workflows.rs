@@ -14,6 +14,8 @@ pub static WORKFLOW: Table = table! {
     match: Map(&MATCH) => Said("every event");
     /// Up to 32, [run in order](../build/workflows.md#steps).
     steps: OneOrMore(&Map(&STEP)) => Required;
+    /// Up to 32 steps that run [after it has failed](../build/workflows.md#after-a-failure) and been compensated.
+    on_failure: OneOrMore(&Map(&STEP)) => Absent;
     /// Keys that are rejected in a row before it [pauses](../build/flow.md#outages-and-bad-keys).
     pause_after: PAUSE_AFTER => Is("5");
     /// A [JSON Schema](../build/workflows.md#schemas) that the payload must meet before any call: inline, or in a file.

@@ -3,6 +3,7 @@
 mod contract;
 mod destination;
 mod http;
+mod kafka;
 mod postgres;
 mod preset;
 mod proxy;
@@ -11,7 +12,7 @@ mod tls;
 
 use std::{sync::OnceLock, time::Duration};
 
-pub use self::{destination::*, http::*, postgres::*, proxy::*, smtp::*, tls::*};
+pub use self::{destination::*, http::*, kafka::*, postgres::*, proxy::*, smtp::*, tls::*};
 use super::{
     Steward,
     error::Mistake,
@@ -58,6 +59,7 @@ pub enum Service {
     Http(Http),
     Smtp(Smtp),
     Postgres(Postgres),
+    Kafka(KafkaTarget),
     /// One that the program has registered under the target's name.
     Effect,
 }
@@ -97,6 +99,8 @@ impl Target {
             Service::Http(http) => http.url.to_string(),
             Service::Smtp(smtp) => smtp.location(),
             Service::Postgres(postgres) => postgres.location(),
+            // A cluster's list of brokers changes, and a lookup must go on through that.
+            Service::Kafka(_) => format!("kafka:{}", self.name),
             Service::Effect => format!("effect:{}", self.name),
         };
         let account = self.account.as_deref().unwrap_or_default();
@@ -105,7 +109,10 @@ impl Target {
 
     /// Whether it can be asked if it is up without risking an operation.
     pub fn has_probe(&self) -> bool {
-        !matches!(&self.service, Service::Http(Http { probe: None, .. }) | Service::Effect)
+        !matches!(
+            &self.service,
+            Service::Http(Http { probe: None, .. }) | Service::Effect | Service::Kafka(_)
+        )
     }
 
     /// A hash of the event's value of `fair_by`. Events that give no text or number are one tenant together.
@@ -122,6 +129,7 @@ impl Target {
             ("http", (Protocol::Http, &keys::HTTP_TARGET)),
             ("smtp", (Protocol::Smtp, &keys::SMTP_TARGET)),
             ("postgres", (Protocol::Postgres, &keys::POSTGRES_TARGET)),
+            ("kafka", (Protocol::Kafka, &keys::KAFKA_TARGET)),
             ("effect", (Protocol::Effect, &keys::EFFECT_TARGET)),
         ];
         let any_kind = field.section(&keys::ANY_TARGET)?;
@@ -136,7 +144,9 @@ impl Target {
         }
         let section = field.section(table)?;
         let read_contract = if is_effect { contract::read_of_effect } else { contract::read };
-        let contract = section.value("idempotency", read_contract)?;
+        let has_contract = !matches!(kind, Protocol::Kafka);
+        let contract =
+            if has_contract { section.value("idempotency", read_contract)? } else { Contract::None };
         let service = match kind {
             Protocol::Http => {
                 let preset = section.optional("preset", Field::text)?;
@@ -145,10 +155,16 @@ impl Target {
             }
             Protocol::Smtp => Service::Smtp(Smtp::read(&section)?),
             Protocol::Effect => Service::Effect,
+            Protocol::Kafka => Service::Kafka(KafkaTarget::read(&section)?),
             Protocol::Postgres => Service::Postgres(Postgres::read(&section)?),
         };
-        let context =
-            CompileContext { label: field.path.clone(), names: Scope::RESPONSE, steps: &[], env: field.env };
+        let context = CompileContext {
+            label: field.path.clone(),
+            names: Scope::RESPONSE,
+            extra: &[],
+            steps: &[],
+            env: field.env,
+        };
         let provider_id =
             |field: &Field| template::compile_expression(&field.template()?, &context.child("provider_id"));
         let fair_by = |field: &Field| {
@@ -173,7 +189,9 @@ impl Target {
             secrets: OnceLock::new(),
             account: section.optional("account", Field::text)?,
         };
-        section.value("idempotency", |field| target.read_contract(field))?;
+        if has_contract {
+            section.value("idempotency", |field| target.read_contract(field))?;
+        }
         Ok(target)
     }
 
@@ -185,6 +203,9 @@ impl Target {
         let contract = contract::read(field)?;
         let objection = match (&self.service, &contract) {
             (Service::Http(http), contract) => http.objection(contract),
+            (Service::Kafka(_), contract) => (*contract != Contract::None).then_some(
+                "a Kafka target takes none: Oncebox reads the topic to see whether a record is there.",
+            ),
             (_, Contract::None | Contract::Natural)
             | (Service::Effect, _)
             | (Service::Smtp(_), Contract::Key { .. })
@@ -204,6 +225,7 @@ impl StepTarget for Target {
             Service::Http(_) => Protocol::Http,
             Service::Smtp(_) => Protocol::Smtp,
             Service::Postgres(_) => Protocol::Postgres,
+            Service::Kafka(_) => Protocol::Kafka,
             Service::Effect => Protocol::Effect,
         }
     }

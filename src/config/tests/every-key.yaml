@@ -177,3 +177,25 @@
     tls: { ca: ca.pem }
     sasl: { oauth2: { token_url: "https://id.test", client_id: a, client_secret: b }, oauth2_ca: ca.pem, extensions: { a: b } }
 - kafka: { brokers: b, topics: t, sasl: { token: t } }
+- kafka: { brokers: b, topics: t }
+  targets:
+    bus: { type: kafka, brokers: c, tls: true, sasl: { token: t }, properties: { a: b }, timeout: 1s, concurrency: 1, lag: 1s }
+  workflows:
+    w:
+      steps:
+        - { name: s, target: api, for_each: event.payload.items }
+        - { name: pause, wait: 1d, unless: { type: T, when: "true" } }
+        - { name: until, wait: { until: event.payload.at } }
+        - name: many
+          target: api
+          batch:
+            size: 2
+            wait: 1s
+            bytes: 1KiB
+            format: json
+            json: { a: "{{ batch.items }}" }
+            results: response.json.errors
+            index: result.index
+            rules: { when: result.code, verdict: rejected }
+      on_failure:
+        - { name: tell, target: bus, message: { topic: out, key: k, headers: { a: b }, json: "{{ failure }}" } }

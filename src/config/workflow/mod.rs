@@ -13,6 +13,7 @@ use serde::Deserialize;
 #[cfg(feature = "guard")]
 pub use self::read::json_schema_in;
 pub(super) use self::read::read_workflows;
+pub use self::runs::FAILURE_RESPONSE;
 use super::{Oversight, error::Mistake, kafka::TopicFilter};
 use crate::{
     model::{Code, Event, Problem, Report, Version, Webhook},
@@ -25,6 +26,7 @@ use crate::{
         search::SearchFields,
         step::Step,
         template::{self, CompileContext, Scope, Snippet, Source},
+        wait,
     },
 };
 
@@ -32,7 +34,10 @@ pub struct Workflow {
     pub name: String,
     pub id: String,
     pub ordering: Ordering,
+    /// Its `steps`, and then those of `on_failure`.
     pub steps: Vec<Arc<Step>>,
+    /// A step of `on_failure` reads the failed step's response, which must therefore be kept.
+    pub keeps_failure_response: bool,
     /// Rejections in a row that pause it. It decides no request, so it is not in the definition.
     pub pause_after: Option<usize>,
     pub oversight: Oversight,
@@ -82,6 +87,7 @@ impl Workflow {
         let context = CompileContext {
             label: format!("workflows.{}", stored.name),
             names: Scope::EVENT,
+            extra: &[],
             steps: &[],
             env,
         };
@@ -96,7 +102,10 @@ impl Workflow {
         let topic = |source| {
             TopicFilter::new(&text(source, "topic")?).map_err(|fault| invalid(source, "topic", &fault))
         };
-        let step = |at: usize| Step::compile(&stored.steps[at], &stored.steps[..at], &context).map(Arc::new);
+        let all: Vec<_> = stored.steps.iter().chain(&stored.on_failure).collect();
+        let step =
+            |at: usize| Step::compile(all[at], &all[..at], at >= stored.steps.len(), &context).map(Arc::new);
+        let on_failure = serde_json::to_string(&stored.on_failure).expect("a definition is plain data");
         let identity = Identity::compile(&stored.identity, &context.child("identity"))?;
         let definition = serde_json::to_string(stored).expect("a definition is plain data");
         Ok(Self {
@@ -106,7 +115,8 @@ impl Workflow {
             topics: stored.topics.iter().map(topic).collect::<Result<_, _>>()?,
             types: stored.types.iter().map(|source| text(source, "type")).collect::<Result<_, _>>()?,
             when: template::compile_optional(&stored.when, &context, "match.when")?,
-            steps: (0..stored.steps.len()).map(step).collect::<Result<_, _>>()?,
+            steps: (0..all.len()).map(step).collect::<Result<_, _>>()?,
+            keeps_failure_response: runs::reads_failure_response(&on_failure),
             lateness: stored
                 .lateness
                 .as_ref()
@@ -161,9 +171,11 @@ impl Workflow {
             id: String,
             #[serde(default)]
             steps: Vec<Named>,
+            #[serde(default)]
+            on_failure: Vec<Named>,
         }
-        let Named { id, steps } = serde_json::from_str(definition).ok()?;
-        Some((id, steps.into_iter().map(|step| step.id).collect()))
+        let Named { id, steps, on_failure } = serde_json::from_str(definition).ok()?;
+        Some((id, steps.into_iter().chain(on_failure).map(|step| step.id).collect()))
     }
 
     /// What its steps read in a webhook that came to `endpoint`.
@@ -188,21 +200,6 @@ impl Workflow {
         if !self.covers_topic(&event.topic) {
             return Ok(false);
         }
-        if !self.types.is_empty()
-            && !self.types.contains(event.kind.as_ref().ok_or_else(|| self.type_missing())?)
-        {
-            return Ok(false);
-        }
-        let Some(when) = &self.when else { return Ok(true) };
-        when.decide(&Scope::event(event))
-    }
-
-    fn type_missing(&self) -> Problem {
-        let message = format!(
-            "workflows.{}.match.type: this event has no type, since Debezium sends none by default. Set the connector's \
-             `table.fields.additional.placement` to `type:header:eventType`, or say where the type is in `decode.type`.",
-            self.name
-        );
-        Problem::new(Code::EventTypeMissing, message)
+        wait::matches(&self.types, self.when.as_ref(), event, || format!("workflows.{}.match", self.name))
     }
 }

@@ -12,7 +12,7 @@ import { valuesEditor, valuesText } from "./values.js";
 /** Each action's name on a button, and what it does. The first that fits is the one put forward. */
 const ACTIONS = new Map([
   ["second", ["Agree and carry out", "Carries out what was asked, under both names."]],
-  ["release", ["Release", "Ends the hold that a person put on it."]],
+  ["release", ["Release", "Ends its wait now, or the hold that a person put on it."]],
   [
     "confirm",
     ["Confirm it happened", "Records it as succeeded and sends nothing. Its run, and what waits behind it, go on."],

@@ -24,6 +24,8 @@ const TONES = {
   in_flight: "info",
   retrying: "info",
   awaiting: "info",
+  waiting: "info",
+  batched: "info",
 };
 
 /** @type {(state: string) => Tone} */

@@ -84,7 +84,7 @@ function leadOf(run) {
   const first = (/** @type {string[]} */ ...states) => current.find((it) => states.includes(it.state));
   return (
     first("held") ??
-    first("in_flight", "retrying", "uncertain", "awaiting") ??
+    first("in_flight", "retrying", "uncertain", "awaiting", "waiting", "batched") ??
     first("pending") ??
     first("failed", "cancelled") ??
     current.findLast((it) => it.state === "succeeded") ??

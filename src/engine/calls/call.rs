@@ -19,7 +19,7 @@ pub struct Call {
     pub request: Arc<Request>,
     /// On the monotonic clock. Past it, return the call unsent.
     pub send_by_ms: u64,
-    /// When the operation was first claimed.
+    /// When the operation was first claimed; for a lookup, since when it has been in doubt.
     pub first_ms: i64,
     /// Tells one Kafka key from another, for the target's breaker.
     pub lane: u64,
@@ -31,9 +31,18 @@ pub struct Call {
     /// This and `record` are only for tracing.
     pub event: Option<EventId>,
     pub record: Option<Arc<Record>>,
+    /// `key` and `attempt` are then those of the first member.
+    pub batch: Option<Arc<BatchCall>>,
     pub(super) question: Option<Box<Question>>,
     pub(in crate::engine) slot: Slot,
     pub(in crate::engine) epoch: u64,
+}
+
+#[derive(Debug)]
+pub struct BatchCall {
+    pub key: OperationKey,
+    /// In the order of their items.
+    pub members: Vec<OperationKey>,
 }
 
 impl Call {
@@ -58,6 +67,7 @@ impl Call {
             staged: None,
             event: open.event.id.clone(),
             record,
+            batch: None,
             question: None,
             slot: open.slot,
             epoch,

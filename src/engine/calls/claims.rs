@@ -23,7 +23,10 @@ impl<S: Store> Engine<S> {
         let request = self.payloads().request_for(slot)?;
         let record = self.payloads().record_to_trace(slot.event);
         let (open, epoch) = (self.view().at(slot), self.cursor().epoch);
-        match request.and_then(|request| claim(&open, request, record, epoch)) {
+        let claimed = request.and_then(|request| {
+            Ok((claim(&open, &request, epoch)?, call_for(&open, request, record, epoch)))
+        });
+        match claimed {
             Ok((entry, call)) => {
                 self.emit(entry);
                 self.expect_confirmation(slot);
@@ -73,8 +76,16 @@ impl<S: Store> Engine<S> {
 
     /// `claimed_ms` is the latest time at which the attempt can have been claimed, on the monotonic clock.
     pub(super) fn conclude(&mut self, slot: Slot, ended: &Ended, claimed_ms: u64) {
+        match self.operation(slot).open_batch() {
+            Some(_) => self.conclude_batch(slot, ended, claimed_ms),
+            None => self.conclude_one(slot, ended, claimed_ms, None),
+        }
+    }
+
+    /// `instead` is where it goes, if that is not for its own verdict to say.
+    pub(super) fn conclude_one(&mut self, slot: Slot, ended: &Ended, claimed_ms: u64, instead: Option<Next>) {
         let jitter = self.random.f64();
-        let Judged { mut outcome, next, excerpt } = judge(&self.view().at(slot), ended, jitter);
+        let Judged { mut outcome, next, excerpt } = judge(&self.view().at(slot), ended, jitter, instead);
         outcome.excerpt = excerpt.map(|body| self.batch.keep(body));
         let cause =
             Cause::Attempt { verdict: outcome.verdict, status: outcome.status, took_ms: outcome.took_ms };
@@ -87,15 +98,10 @@ impl<S: Store> Engine<S> {
     }
 }
 
-/// The entry that claims the operation's next attempt, and the call that it permits.
-fn claim(
-    open: &OperationView,
-    request: Arc<Request>,
-    record: Option<Arc<Record>>,
-    epoch: u64,
-) -> Result<(Entry, Call), Problem> {
-    let (operation, now, digest) = (open.operation, open.shard.now, request.digest());
-    if operation.request.is_some_and(|first| first != digest) {
+/// The entry that claims the operation's next attempt, with its own request.
+pub(super) fn claim(open: &OperationView, request: &Request, epoch: u64) -> Result<Entry, Problem> {
+    let digest = request.digest();
+    if open.operation.request.is_some_and(|first| first != digest) {
         return Err(Problem::new(
             Code::RequestChanged,
             "the request no longer renders to the bytes of its first attempt, so it was not sent. If an \
@@ -104,12 +110,29 @@ fn claim(
         ));
     }
     let route = open.required_route()?;
-    let mut call = Call::new(open, route, request, record, epoch);
-    call.attempt += 1;
-    call.send_by_ms = now.monotonic_ms + SEND_WITHIN_MS;
-    // The target may have seen the idempotency key at any attempt, so the key's window counts from the first.
-    call.first_ms = operation.attempts.first().map_or(now.wall_ms, |first| first.at_ms);
-    let key_expires_ms = route.terms.contract.window_ms().map(|ms| call.first_ms.saturating_add_unsigned(ms));
+    if let Some(why) = route.service.objection_to(&request.path, &route.definition) {
+        return Err(Problem::new(Code::RequestInvalid, format!("its step {why}")));
+    }
+    let key_expires_ms =
+        route.terms.contract.window_ms().map(|ms| first_ms(open).saturating_add_unsigned(ms));
     let claim = OpenClaim { epoch, send_within_ms: SEND_WITHIN_MS, key_expires_ms };
-    Ok((Entry::Claim { slot: open.slot, terms: route.terms_version, request: digest, claim }, call))
+    Ok(Entry::Claim { slot: open.slot, terms: route.terms_version, request: digest, claim })
+}
+
+/// The call that the operation's next claim permits.
+pub(super) fn call_for(
+    open: &OperationView,
+    request: Arc<Request>,
+    record: Option<Arc<Record>>,
+    epoch: u64,
+) -> Call {
+    let mut call = Call::new(open, open.route.expect("it could be claimed"), request, record, epoch);
+    call.attempt += 1;
+    (call.send_by_ms, call.first_ms) = (open.shard.now.monotonic_ms + SEND_WITHIN_MS, first_ms(open));
+    call
+}
+
+/// The target may have seen the idempotency key at any attempt, so the key's window counts from the first.
+fn first_ms(open: &OperationView) -> i64 {
+    open.operation.attempts.first().map_or(open.shard.now.wall_ms, |first| first.at_ms)
 }

@@ -26,12 +26,19 @@ pub struct LateReceipt {
     cause: Option<String>,
     details: Details,
     awaits_ms: Option<u64>,
+    #[schemars(with = "Option<String>")]
+    batch: Option<OperationKey>,
 }
 
 impl LateReceipt {
     /// `None` unless the attempt ended in *done*. No other reply settles what another owner has taken for unknown.
     pub fn of(Returned { call, reply, took_ms, .. }: &Returned) -> Option<Self> {
         let reply = reply.as_ref().filter(|reply| reply.verdict == Verdict::Done && !call.is_lookup())?;
+        let step = &call.route.step;
+        // Each member has its own part of such a reply.
+        if step.batch.as_ref().is_some_and(|batch| batch.reads_results() || !step.output_names.is_empty()) {
+            return None;
+        }
         let (details, cause) = details_of(&call.route, reply, None);
         Some(Self {
             event: call.slot.event,
@@ -43,6 +50,7 @@ impl LateReceipt {
             cause,
             details,
             awaits_ms: call.route.awaits_ms(),
+            batch: call.batch.as_ref().map(|batch| batch.key),
         })
     }
 }
@@ -59,7 +67,8 @@ impl<S: Store> Engine<S> {
     pub fn record_late_receipt(&mut self, receipt: &LateReceipt) {
         let LateReceipt { event, operation, key, attempt, status, took_ms, awaits_ms, .. } = *receipt;
         let slot = Slot { event, operation };
-        if !self.state.operation(slot).is_some_and(|open| open.key == key && lacks_done(open, attempt)) {
+        let is_settled = |open: &Operation| is_same(open, key, receipt.batch) && lacks_done(open, attempt);
+        if !self.state.operation(slot).is_some_and(is_settled) {
             return;
         }
         let response = Response { status, ..Response::default() };
@@ -92,12 +101,17 @@ impl<S: Store> Engine<S> {
 /// Whether a reply from an earlier epoch of this process says something that the journal lacks.
 fn is_news(Returned { call, reply, .. }: &Returned, operation: &Operation) -> bool {
     let is_done = reply.as_ref().is_some_and(|reply| reply.verdict == Verdict::Done);
-    operation.key == call.key
+    is_same(operation, call.key, call.batch.as_ref().map(|batch| batch.key))
         && !call.is_lookup()
         && match operation.claim {
             Some(claim) => claim.epoch == call.epoch && operation.attempt_count() == call.attempt,
             None => is_done && lacks_done(operation, call.attempt),
         }
+}
+
+/// A reply to one batch says nothing of the members of another, which the operation may have joined since.
+fn is_same(operation: &Operation, key: OperationKey, batch: Option<OperationKey>) -> bool {
+    operation.key == key && operation.batch.as_ref().map(|batch| batch.key) == batch
 }
 
 /// Whether another owner has taken the attempt for unknown, so that its *done* would settle the operation.

@@ -2,15 +2,16 @@
 
 use super::policy::{self, Setback};
 use crate::{
-    config::{Answer, OnReject},
+    config::{Answer, FAILURE_RESPONSE, OnReject},
     engine::{route::Route, state::operation::doubt_after_unknown, view::OperationView},
     model::{
-        Body, Caution, Code, Confirmation, Details, Next, OperationState, Outcome, Problem, RecordLocation,
-        Reply, Verdict, excerpt_to_body,
+        Body, Caution, Code, Confirmation, Details, EXCERPT_BYTES, Next, OperationState, Outcome, Problem,
+        RecordLocation, Reply, Verdict, excerpt_to_body,
     },
 };
 
 /// How one attempt ended.
+#[derive(Clone, Copy)]
 pub struct Ended<'a> {
     pub attempt: u32,
     pub reply: &'a Reply,
@@ -38,7 +39,8 @@ pub struct Judged {
     pub excerpt: Option<Body>,
 }
 
-pub fn judge(open: &OperationView, ended: &Ended, jitter: f64) -> Judged {
+/// `instead` takes the place of what would follow a setback.
+pub fn judge(open: &OperationView, ended: &Ended, jitter: f64, instead: Option<Next>) -> Judged {
     let (OperationView { event, operation, route, .. }, reply) = (*open, ended.reply);
     let caution = route.map_or(reply.caution, |route| route.caution(reply));
     let mut outcome = Outcome {
@@ -64,7 +66,16 @@ pub fn judge(open: &OperationView, ended: &Ended, jitter: f64) -> Judged {
         let excerpt = response.map(|response| {
             Body::new(event, excerpt_to_body(operation.key, ended.attempt, &reply.secrets.excerpt(response)))
         });
-        (after_setback(open, ended, caution, jitter), excerpt)
+        let next = instead.unwrap_or_else(|| after_setback(open, ended, caution, jitter));
+        let is_read_later = next.state == OperationState::Failed
+            && !operation.is_on_failure()
+            && route.is_some_and(|route| route.definition.keeps_failure_response);
+        outcome.outputs = response.filter(|_| is_read_later).map(|response| {
+            let start = reply.secrets.excerpt(response);
+            let text = String::from_utf8_lossy(&start[..start.len().min(EXCERPT_BYTES)]);
+            vec![(FAILURE_RESPONSE.to_owned(), serde_json::Value::from(text).to_string())]
+        });
+        (next, excerpt)
     };
     // A webhook that came while the call was out knows better than any reply.
     let next =

@@ -16,14 +16,7 @@ const CLOCK_MARGIN_MS: u64 = 10 * 60 * 1000;
 /// Whether a doubtful call may be sent again at `at_ms`, by the stricter of the contract under
 /// which it was made and today's.
 pub fn may_resend(doubt: &Doubt, then: Option<&Terms>, today: &Terms, at_ms: i64) -> Result<(), Problem> {
-    let uncertain = |why: &str| {
-        Err(Problem::new(
-            Code::Uncertain,
-            format!(
-                "the call may have taken effect, and {why}. Look at the target, then confirm, retry or cancel."
-            ),
-        ))
-    };
+    let uncertain = |why: &str| Err(uncertain(why));
     let Some(then) = then.filter(|then| then.address == today.address) else {
         return uncertain("the target's URL or account has changed since");
     };
@@ -42,6 +35,13 @@ pub fn may_resend(doubt: &Doubt, then: Option<&Terms>, today: &Terms, at_ms: i64
     let lands_by_ms =
         at_ms.saturating_add_unsigned(reserve_ms(expires_ms.abs_diff(doubt.since_ms), today.timeout_ms));
     if lands_by_ms <= expires_ms { Ok(()) } else { uncertain("the target's key window has closed") }
+}
+
+pub fn uncertain(why: &str) -> Problem {
+    let message = format!(
+        "the call may have taken effect, and {why}. Look at the target, then confirm, retry or cancel."
+    );
+    Problem::new(Code::Uncertain, message)
 }
 
 /// How long before an idempotency key's window closes the last resend must start, to be sure of landing in it.

@@ -15,7 +15,7 @@ const LONGEST_RETRY: Duration = Duration::from_secs(60);
 
 /// A correction of an earlier step may have changed what there is to ask.
 pub fn wants_answer(open: &OperationView, route: &Route, question: &Question) -> bool {
-    open.operation.state.is_sendable() && question.earlier.0 == open.earlier(route).0
+    open.operation.state.is_sendable() && question.earlier == open.earlier(route)
 }
 
 pub fn after_no(open: &OperationView, otherwise: Option<Otherwise>) -> Next {

@@ -32,6 +32,7 @@ impl<S: Store> Engine<S> {
             Ok((target, request, question)) => {
                 let mut call = Call::new(&open, route, Arc::new(request), record, self.cursor().epoch);
                 (call.target, call.event) = (target, Some(question.event.id.clone()));
+                call.first_ms = open.operation.doubt.map_or(call.first_ms, |doubt| doubt.since_ms);
                 call.question = Some(Box::new(question));
                 self.scheduler.set_asking(slot, true);
                 return Ok(Some(call));

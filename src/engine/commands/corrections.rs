@@ -51,10 +51,11 @@ impl<S: Store> Engine<S> {
             .map(|step| &**step);
         // A step that may not apply, or whose turn has not come, need not render.
         let must_render = operation.request.is_some()
-            || step.is_some_and(|step| !step.is_conditional())
+            || step.is_some_and(|step| !step.is_conditional() && !step.is_list() && step.wait.is_none())
                 && self.event(slot.event).run_allows(usize::from(slot.operation));
-        let is_open_to_change =
-            operation.state == OperationState::Held && !may_have_happened(operation, step);
+        let is_open_to_change = operation.state == OperationState::Held
+            && !may_have_happened(operation, step)
+            && operation.batch.is_none();
         let Some(today) = today.filter(|_| is_open_to_change && must_render) else {
             return Ok(Ok(Verb::Retry));
         };
@@ -103,6 +104,8 @@ impl<S: Store> Engine<S> {
             run: old.run,
             undo_key: old.undo_key,
             undoes: old.undoes,
+            item: old.item.clone(),
+            on_failure: old.on_failure,
             intent: old.intent.take(),
             identity: old.identity.take(),
             gives_way_to: old.gives_way_to.take(),
@@ -190,7 +193,7 @@ fn draft(
     }
     let mut versions = vec![(place, today)];
     if !fields.is_empty() {
-        let later = state.run_of(place).filter(|(other, step)| *other > place && step.undoes.is_none());
+        let later = state.after(place).filter(|(_, step)| step.undoes.is_none());
         for (other, operation) in later.filter(|(_, step)| !step.state.is_final()) {
             if !operation.is_untouched() {
                 return Err(refuse(Code::Stale, "a later step may have gone by these fields already."));

@@ -20,8 +20,8 @@ use crate::{
         view::View,
     },
     model::{
-        Action, Code, Decision, Entry, EventState, Fault, OperationKey, OperationState, Problem, Record,
-        Seconder, Slot,
+        Action, Code, Decision, EventState, Fault, OperationKey, OperationState, Problem, Record, Seconder,
+        Slot,
     },
 };
 
@@ -177,7 +177,7 @@ impl<S: Store> Engine<S> {
         provider_id: Option<String>,
     ) -> OperationState {
         let is_correction = decision.action == Action::Correct;
-        self.emit(Entry::Decide { slot, decision, state, provider_id });
+        let followers = self.decide_for_batch(slot, decision, state, provider_id);
         if is_correction {
             // Later steps have started afresh, and must pass the eligibility check again.
             let Parts { view, scheduler, .. } = self.parts();
@@ -189,6 +189,7 @@ impl<S: Store> Engine<S> {
         }
         self.scheduler.join_lanes(&self.catalog, self.state.known_event(slot.event));
         self.review(slot.event);
+        followers.into_iter().for_each(|follower| self.review(follower.event));
         state
     }
 }

@@ -90,6 +90,10 @@ impl<S: Store> Engine<S> {
                 let next = Next::held(Problem::new(Code::HeldByPerson, why));
                 self.move_by_hand(slot, next, Note { detail: Some(was.name().to_owned()), ..note })
             }
+            // Only a wait can be released from anything but a person's hold.
+            Verb::Release if !self.operation(slot).has_code(Code::HeldByPerson) => {
+                self.move_by_hand(slot, Next::state(OperationState::Succeeded), note)
+            }
             Verb::Release => self.move_by_hand(slot, before_hold(&self.view().at(slot)), note),
             Verb::Reconcile => {
                 self.add_note(slot, note);

@@ -115,7 +115,15 @@ pub fn refusal(
         return refusal_of_answer(event, place, step, asked);
     }
     let state = operation.state;
+    if let Some(batch) =
+        operation.open_batch().filter(|_| action != Assign && state == OperationState::Batched)
+    {
+        let why =
+            format!("it goes with its batch of {}. Decide about operation {}.", batch.size, batch.first);
+        return Err(refuse(Code::WrongAction, why));
+    }
     let (fits_state, expected) = match action {
+        Release if state == OperationState::Waiting => (true, "waiting"),
         Assign => (!state.is_final(), "open"),
         Hold => (state.is_sendable() || state == OperationState::Awaiting, "waiting"),
         Reconcile => (matches!(state, OperationState::Held | OperationState::Uncertain), "held"),
@@ -125,7 +133,7 @@ pub fn refusal(
     if !fits_state {
         return Err(refuse(Code::Stale, format!("the operation is {} now, not {expected}.", state.name())));
     }
-    if let Some(why) = misfit(event, place, action) {
+    if let Some(why) = misfit(event, place, step, action) {
         return Err(refuse(Code::WrongAction, why));
     }
     if action == Assign && asked.owner.is_none() {
@@ -159,13 +167,14 @@ pub fn refusal(
 }
 
 /// Why the action does not fit this kind of hold. `None` if it fits.
-fn misfit(event: &EventState, place: usize, action: Verb) -> Option<&'static str> {
+fn misfit(event: &EventState, place: usize, step: Option<&Step>, action: Verb) -> Option<&'static str> {
     use Verb::*;
     let operation = &event.operations[place];
     let (is_case, is_conflict) = (operation.workflow.is_none(), operation.has_code(Code::IdentityConflict));
     let awaits_approval = operation.has_code(Code::ApprovalRequired);
     let is_of_conflict =
         |place: usize| event.operations[event.first_of_run(place)].has_code(Code::IdentityConflict);
+    let is_wait = step.is_some_and(|step| step.wait.is_some());
     let is_under_way = |(place, other): (usize, &Operation)| !other.is_finished() && !is_of_conflict(place);
     Some(match action {
         Accept | Dismiss if !is_case && !is_conflict => {
@@ -185,6 +194,9 @@ fn misfit(event: &EventState, place: usize, action: Verb) -> Option<&'static str
         Accept if is_conflict && event.operations.iter().enumerate().any(is_under_way) => {
             "another workflow's run for its event is unfinished; accept it after that."
         }
+        Confirm | Correct if is_wait => "it is a wait; release it to go on now, or cancel it.",
+        Correct if operation.open_batch().is_some() => "it is sent with its batch; retry or cancel that.",
+        Release if is_wait && !is_conflict => return None,
         Correct if is_case => {
             "a held record has no request to correct; fix the config and retry it, or dismiss it."
         }
@@ -218,7 +230,7 @@ fn refusal_of_answer(
             "say what the answer should be with --output, and nothing else.",
         ));
     }
-    let mut later = event.run_of(place).filter(|(other, _)| *other > place).map(|(_, step)| step);
+    let mut later = event.after(place).map(|(_, step)| step);
     if later.any(|step| !step.attempts.is_empty() || step.may_have_happened() || step.state.is_final()) {
         return Err(refuse(Code::Stale, "a later step has gone by this answer already."));
     }

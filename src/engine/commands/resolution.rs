@@ -39,7 +39,7 @@ pub enum Verb {
     Compensate,
     /// Keep it from being sent
     Hold,
-    /// Undo a `hold`
+    /// Undo a `hold`, or end a wait now
     Release,
     /// Hand it to another owner
     Assign,

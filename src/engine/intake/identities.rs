@@ -31,6 +31,8 @@ pub enum Ruling {
 #[derive(Clone, Copy, PartialEq)]
 pub enum Ending {
     Unfinished,
+    /// It is at a `wait`, which may last too long for another run to wait for its end.
+    Waiting,
     NoEffect,
     Completed,
     /// It was cancelled or compensated, or stopped after an effect.
@@ -121,8 +123,9 @@ impl<S: Store> Classifier<'_, S> {
 
     /// Those that are unfinished must be this shard's.
     pub(in crate::engine) fn rule_among(&self, holders: &[Holder], own: Option<Slot>) -> Ruling {
-        if let Some(Holder { memo, .. }) =
-            holders.iter().find(|holder| holder.is_same && holder.ending == Ending::Completed)
+        if let Some(Holder { memo, .. }) = holders
+            .iter()
+            .find(|holder| holder.is_same && matches!(holder.ending, Ending::Completed | Ending::Waiting))
         {
             let problem =
                 about(memo, Code::SameIdentity, "It did what this one asks for, so this one was not called.");
@@ -144,7 +147,7 @@ impl<S: Store> Classifier<'_, S> {
                 Ending::NoEffect => {
                     "That run had no effect, but release 0.1 kept no note of whether a later one did"
                 }
-                Ending::Completed => "It asked for something else",
+                Ending::Completed | Ending::Waiting => "It asked for something else",
                 Ending::Incomplete => "That run was cancelled, was compensated, or ended after an effect",
             };
             let why =
@@ -162,8 +165,11 @@ impl<S: Store> Classifier<'_, S> {
 
     fn ending_of(&self, event: &EventState, first: usize) -> Ending {
         use OperationState::{Cancelled, Skipped, Succeeded};
-        let run = || event.run_of(first).map(|(_, operation)| operation);
-        if !run().all(|operation| operation.state.is_final()) {
+        // To report a failure is no effect that a second try would repeat.
+        let run = || event.run_of(first).map(|(_, operation)| operation).filter(|step| !step.is_on_failure());
+        if run().any(|step| step.state == OperationState::Waiting) {
+            Ending::Waiting
+        } else if !run().all(|operation| operation.state.is_final()) {
             Ending::Unfinished
         } else if !run()
             .any(|operation| operation.state == Cancelled || self.catalog.may_have_had_effect(operation))

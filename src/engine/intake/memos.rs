@@ -32,7 +32,9 @@ pub fn last_version(
     let came_to_nothing = |event: &EventState| {
         let place = event.operations.iter().position(|operation| operation.key == memo.operation);
         place.is_some_and(|place| {
-            event.run_of(place).all(|(_, step)| step.undoes.is_some() || had_no_effect(step))
+            event
+                .run_of(place)
+                .all(|(_, step)| step.undoes.is_some() || step.is_on_failure() || had_no_effect(step))
         })
     };
     let is_own = memo.operation == first.operation.key && first.event.has_id(&memo.holder);

@@ -139,6 +139,8 @@ impl<S: Store> Engine<S> {
     pub(in crate::engine) fn begin(&mut self, begun: Begun, record: impl Into<Arc<Record>>) -> u64 {
         let record = record.into();
         let Begun { mut event, requests, replaces, memos, fingerprint } = begun;
+        // This goes before the event's own entry too, since a record that has one is not judged again.
+        self.cancel_waits(&event, &record, replaces.is_some());
         // The memos go first, or a write cut short could leave a run whose identity is still free.
         for memo in memos {
             self.writer().write_memo(Box::new(memo), event.number + 1);

@@ -116,6 +116,7 @@ impl<S: Store> Classifier<'_, S> {
         begun.event.operations.extend((0..).zip(&workflow.steps).map(|(place, step)| Operation {
             step: place,
             run: (place > 0).then_some(first as u16),
+            on_failure: step.is_on_failure.then_some(true),
             undo_key: step.compensation.as_ref().map(|undo| key_of(identity, undo)),
             ..Operation::pending(key_of(identity, step), Some(workflow.version()), generation)
         }));
@@ -156,6 +157,7 @@ impl<S: Store> Classifier<'_, S> {
         }
         let route = self.catalog.known_route(operation);
         operation.doubt = route
+            .filter(|route| !route.step.is_doubted_at_its_turn())
             .and_then(|route| route.lost_doubt(&self.state.meta.binding, record.offset, event.created_ms));
         if operation.state == OperationState::Held {
             return None;
@@ -195,5 +197,6 @@ pub fn render_ahead(
     event: &Event,
 ) -> Option<Result<Arc<Request>, Problem>> {
     let step = &catalog.known_route(operation).filter(|_| operation.run.is_none())?.step;
-    (!step.is_conditional()).then(|| step.render(event, operation.key, &Earlier::default()).map(Arc::new))
+    (!step.is_conditional() && !step.is_list())
+        .then(|| step.render(event, operation.key, &Earlier::default()).map(Arc::new))
 }

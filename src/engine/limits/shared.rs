@@ -58,7 +58,10 @@ impl SharedLimits {
         if call.is_lookup() {
             return self.targets[call.target].observe_lookup(&seen, now_ms);
         }
-        if let Some((workflow, step)) = call.route.place {
+        // A rejected batch is split, and only its bad members say anything of the workflow.
+        let is_split =
+            reply.verdict == Verdict::Rejected && call.batch.as_ref().is_some_and(|it| it.members.len() > 1);
+        if let Some((workflow, step)) = call.route.place.filter(|_| !is_split) {
             let breaker = &self.workflows[workflow];
             let is_normal = is_normal_rejection(call, reply, breaker.has_succeeded(step));
             breaker.observe(

@@ -75,6 +75,8 @@ pub struct WriteBatch {
     /// Entries have been made since the last checkpoint was cut.
     unsaved: bool,
     checkpoint_wanted: bool,
+    /// While entries are kept together: whether the first of them has been made.
+    together: Option<bool>,
     last_checkpoint_ms: u64,
 }
 
@@ -89,6 +91,7 @@ impl WriteBatch {
             // The first checkpoint commits the journal's ID, before any call is made.
             unsaved: true,
             checkpoint_wanted: true,
+            together: None,
             last_checkpoint_ms: now.monotonic_ms,
         }
     }
@@ -120,7 +123,8 @@ impl WriteBatch {
         let is_full = chunks.last().is_none_or(|chunk| chunk.entries.len() >= RECORD_BYTES);
         #[cfg(test)]
         let is_full = is_full || crate::engine::sabotage::ONE_ENTRY_PER_RECORD.get();
-        if base.is_some() || is_full {
+        let has_begun = self.together.as_mut().is_some_and(|has_begun| std::mem::replace(has_begun, true));
+        if base.is_some() || is_full && !has_begun {
             chunks.push(Chunk { base, entries: Vec::with_capacity(16 << 10) });
         }
         let entries = &mut chunks.last_mut().expect("one was just pushed").entries;
@@ -128,6 +132,11 @@ impl WriteBatch {
         push_cbor(entries, entry);
         self.next.bytes += entries.len() - before;
         self.unsaved = true;
+    }
+
+    /// While this is on, entries go into one record, so that no write can be cut between them.
+    pub fn keep_together(&mut self, is_on: bool) {
+        self.together = is_on.then_some(false);
     }
 
     /// Adds a body to the next write.

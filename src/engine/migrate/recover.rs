@@ -104,8 +104,19 @@ impl Recovery {
                 if operation.workflow.is_none() || operation.state.is_final() {
                     continue;
                 }
+                let workflow = workflow_of(setup, operation, definitions);
+                let step =
+                    workflow.as_ref().and_then(|workflow| Some((workflow, workflow.step_of(operation)?)));
+                if operation.is_untouched() && step.is_some_and(|(_, step)| step.is_doubted_at_its_turn()) {
+                    continue;
+                }
+                // It may have gone in any other batch since.
+                if operation.batch.take().is_some() && operation.state == OperationState::Batched {
+                    operation.state = OperationState::Pending;
+                }
                 self.doubtful_operations += 1;
-                let today = terms_today(setup, operation, definitions);
+                let route = step.and_then(|(workflow, step)| Route::new(workflow, step, &setup.config).ok());
+                let today = route.map(|route| route.terms);
                 let terms =
                     operation.attempts.last().map(|last| last.terms).or(today.as_ref().map(Terms::version));
                 definitions.targets.extend(today.map(|terms| (terms.version(), terms)));
@@ -193,11 +204,9 @@ fn lost_stretch(
     })
 }
 
-/// The terms under which today's config would send the operation.
-fn terms_today(setup: &Setup, operation: &Operation, definitions: &Definitions) -> Option<Terms> {
+fn workflow_of(setup: &Setup, operation: &Operation, definitions: &Definitions) -> Option<Arc<Workflow>> {
     let text = definitions.workflows.get(&operation.workflow?)?;
-    let workflow = Arc::new(Workflow::from_definition(text, &setup.environment).ok()?);
-    Route::new(&workflow, workflow.step_of(operation)?, &setup.config).ok().map(|route| route.terms)
+    Workflow::from_definition(text, &setup.environment).ok().map(Arc::new)
 }
 
 fn blank_meta(source: &Source) -> ShardMeta {

@@ -11,7 +11,10 @@ use crate::{
         buffer::Buffered, coordinator::Engine, intake::identities::take_identity, log::transitions::Cause,
         sabotage::Sabotage, store::Store,
     },
-    model::{Classification, Entry, EventState, Fault, Intent, Next, OperationKey, Problem, ShardId, Slot},
+    model::{
+        Classification, Entry, EventState, Fault, Intent, Next, OperationKey, OperationState, Problem,
+        ShardId, Slot,
+    },
 };
 
 impl<S: Store> Engine<S> {
@@ -202,8 +205,11 @@ impl<S: Store> Engine<S> {
                 let step = self
                     .event(first.event)
                     .run_of(first.operation.into())
-                    .find(|(_, step)| !step.state.is_final());
-                let step = step.filter(|(_, step)| next.state.is_final() || step.state.is_sendable());
+                    .filter(|(_, step)| !step.state.is_final())
+                    .min_by_key(|(place, _)| self.event(first.event).rank(*place));
+                let can_be_held =
+                    |state: OperationState| state.is_sendable() || state == OperationState::Batched;
+                let step = step.filter(|(_, step)| next.state.is_final() || can_be_held(step.state));
                 if let Some(place) = step.map(|(place, _)| place as u16) {
                     self.move_on(Slot { operation: place, ..first }, next);
                 }
@@ -226,6 +232,7 @@ impl<S: Store> Engine<S> {
         if self.operation(first).gives_way_to.is_some() {
             return;
         }
+        self.leave_batches(first.event);
         self.emit(Entry::GiveWay { slot: first, to: Some(shard.to_string().into()) });
         self.scheduler.bids.back_off(first.event, self.now.monotonic_ms, &mut self.random);
         // It took its identity only at its turn. Its rival may be queued behind a run that has done the same, and that
@@ -237,6 +244,7 @@ impl<S: Store> Engine<S> {
 
     /// Makes the run what it would have been, had this shard known of the identity's earlier runs when it began.
     fn change_keys(&mut self, first: Slot, intent: Box<Intent>, hold: Option<Next>) {
+        self.leave_batches(first.event);
         let (mut event, place) = (Box::new(self.event(first.event).clone()), usize::from(first.operation));
         let workflow = self
             .catalog
@@ -244,9 +252,18 @@ impl<S: Store> Engine<S> {
             .filter(|_| event.operations[place].identity.is_some());
         if let Some((workflow, id)) = workflow.zip(event.id.clone()) {
             let key_of = |step: &str| OperationKey::derive(&self.config.name, &workflow.id, &id, step, 0);
-            for (operation, step) in event.operations[place..].iter_mut().zip(&workflow.steps) {
+            for other in event.run_of(place).map(|(other, _)| other).collect::<Vec<_>>() {
+                let operation = &mut event.operations[other];
+                let Some(step) = workflow.step_of(operation) else { continue };
                 (operation.key, operation.undo_key) =
                     (key_of(&step.id), step.compensation.as_ref().map(|undo| key_of(&undo.id)));
+                if let Some(item) = &mut operation.item {
+                    item.list = operation.key;
+                    if item.index > 0 {
+                        operation.key = item.list.for_item(item.index, false);
+                        operation.undo_key = operation.undo_key.map(|_| item.list.for_item(item.index, true));
+                    }
+                }
                 (operation.request, operation.parked_request) = (None, None);
             }
         }
@@ -269,6 +286,7 @@ impl<S: Store> Engine<S> {
         problem: Problem,
         generation: u32,
     ) {
+        self.leave_batches(number);
         let old = self.event(number).clone();
         let freed = self.scheduler.leave_lanes(&self.catalog, &old);
         let mut case = self.classifier().case(Box::new(old), classification, problem);

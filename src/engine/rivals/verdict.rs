@@ -51,6 +51,8 @@ pub struct Namesake<'a> {
 struct Rival<'a> {
     shard: &'a ShardId,
     has_ended: bool,
+    /// It is at a `wait`, and has not given way.
+    is_waiting: bool,
     has_given_way: bool,
     was_called: bool,
     has_doubt: bool,
@@ -72,6 +74,8 @@ impl<'a> Rival<'a> {
         Self {
             shard,
             has_ended: run.clone().all(Operation::is_finished),
+            is_waiting: run.clone().any(|step| step.state == OperationState::Waiting)
+                && run.clone().all(|step| step.gives_way_to.is_none()),
             has_given_way: is_lost
                 || open_firsts.peek().is_some() && open_firsts.all(|first| first.gives_way_to.is_some()),
             was_called: run.clone().any(was_called),
@@ -199,7 +203,11 @@ impl<S: Store> Classifier<'_, S> {
         let mut rivals: Vec<Rival> =
             namesakes.iter().filter_map(|other| self.rival_in(other, event, place)).collect();
         let intent = self.identity_taken_by(event, place)?;
-        let holders = intent.as_ref().map(|intent| self.holders_elsewhere(intent, found)).unwrap_or_default();
+        // A copy would keep back its key for as long as its rival waits, so it takes that wait for an end. Two that
+        // are both waiting must not, or both would be skipped.
+        let goes_by_waits = !event.is_waiting(place);
+        let holders = intent.as_ref().map(|intent| self.holders_elsewhere(intent, found, goes_by_waits));
+        let holders = holders.unwrap_or_default();
         let by_id = rivals.len();
         rivals.extend(
             holders.iter().filter(|(holder, _)| holder.ending != Ending::NoEffect).map(|(_, rival)| *rival),
@@ -209,7 +217,10 @@ impl<S: Store> Classifier<'_, S> {
             return Ok(verdict_when_called(&rivals, is_overruled));
         }
         let stands_here = |rival: &&Rival| rival.shard == self.shard && !rival.has_given_way;
-        if let Some(rival) = rivals[..by_id].iter().find(|rival| rival.has_ended || stands_here(rival)) {
+        if let Some(rival) = rivals[..by_id]
+            .iter()
+            .find(|rival| rival.has_ended || rival.is_waiting && goes_by_waits || stands_here(rival))
+        {
             return Ok(self.verdict_on_copy(event, rival.shard));
         }
         let ended = holders
@@ -247,7 +258,7 @@ impl<S: Store> Classifier<'_, S> {
         let (shard, operations) = (&other.findings.shard, other.event.operations.iter());
         if !other.is_copy {
             // Whichever is called first makes the other a conflict.
-            let rival = Rival::of(shard, other.event, operations);
+            let rival = Rival { is_waiting: false, ..Rival::of(shard, other.event, operations) };
             let is_decided = event.operations.iter().any(|step| was_called(step) || step.was_accepted());
             return (!rival.has_ended && !is_decided).then_some(rival);
         }
@@ -288,7 +299,12 @@ impl<S: Store> Classifier<'_, S> {
     }
 
     /// The other shards' runs that have taken the identity, but for those that gave it up untried.
-    fn holders_elsewhere<'f>(&self, intent: &Intent, found: &'f [Findings]) -> Vec<(Holder, Rival<'f>)> {
+    fn holders_elsewhere<'f>(
+        &self,
+        intent: &Intent,
+        found: &'f [Findings],
+        goes_by_waits: bool,
+    ) -> Vec<(Holder, Rival<'f>)> {
         let mut holders = Vec::new();
         for findings in found.iter().filter(|findings| findings.shard != *self.shard) {
             for receipt in findings.events_with(&intent.memo) {
@@ -297,8 +313,11 @@ impl<S: Store> Classifier<'_, S> {
                 let found =
                     events.find_map(|event| Some((event, event.place_after_corrections(memo.operation)?)));
                 let Some((event, first)) = found else { continue };
-                let holder = self.holder(receipt, intent, event, first);
+                let mut holder = self.holder(receipt, intent, event, first);
                 let mut rival = Rival::of(&findings.shard, event, event.run_of(first).map(|(_, step)| step));
+                if holder.ending == Ending::Waiting && !(goes_by_waits && rival.is_waiting) {
+                    holder.ending = Ending::Unfinished;
+                }
                 rival.has_ended = holder.ending != Ending::Unfinished;
                 if holder.ending != Ending::NoEffect || rival.was_called {
                     holders.push((holder, rival));

@@ -53,6 +53,7 @@ impl<S: Store> Engine<S> {
             let Some((slot, task)) = scheduler.next_task(view, target, turn, random) else { break };
             let call = match task {
                 Task::Send => self.claim_one(slot)?,
+                Task::SendBatch(drafted) => self.claim_batch(slot, drafted)?,
                 Task::Ask(purpose) => self.ask(slot, purpose)?,
                 Task::Review => None,
             };

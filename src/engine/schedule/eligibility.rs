@@ -1,32 +1,38 @@
 //! The rules of the eligibility check, which a step passes when its turn comes and before anything is sent:
-//! its event is not late, the step applies, and a person has approved it. `prepare.rs` applies them.
+//! its event is not late, the step applies, and a person has approved it. A list is read then, and a wait begins.
+//! `prepare.rs` applies them.
+
+use std::collections::BTreeMap;
 
 use super::waits::Waiting;
 use crate::{
-    config::is_older,
+    config::{Step, Workflow, is_older},
     engine::{
         intake::memos::{last_version, version_memo},
-        route::Route,
         store::Store,
         view::OperationView,
     },
     model::{Action, Code, Event, EventState, Fault, Next, Operation, OperationState, Problem},
 };
 
+/// An event's state must fit in one record of the journal.
+const ITEMS_PER_EVENT: usize = 2_000;
+
 pub fn needs_check(open: &OperationView, wait: &Waiting) -> bool {
-    let Some(route) = open.route else { return false };
-    let (operation, step) = (open.operation, &route.step);
+    let Some((workflow, step)) = open.step() else { return false };
+    let operation = open.operation;
     let has_conditions = step.is_conditional()
         || step.approval
-        || operation.run.is_none() && route.definition.lateness.has_version()
+        || step.is_doubted_at_its_turn()
+        || operation.run.is_none() && workflow.lateness.has_version()
         || operation.intent.is_some()
         || operation.undoes.is_some();
-    has_conditions && operation.attempts.is_empty() && !wait.is_eligible || is_too_old(open, route)
+    has_conditions && operation.attempts.is_empty() && !wait.is_eligible || is_too_old(open, workflow)
 }
 
 /// This is asked before each attempt, since an outage can age an event. A run that has had an effect goes on.
-fn is_too_old(open: &OperationView, route: &Route) -> bool {
-    let Some(max_age_ms) = route.definition.lateness.max_age_ms else { return false };
+fn is_too_old(open: &OperationView, workflow: &Workflow) -> bool {
+    let Some(max_age_ms) = workflow.lateness.max_age_ms else { return false };
     let must_go_on = |step: &Operation| {
         step.state == OperationState::Succeeded
             || step.may_have_happened()
@@ -36,6 +42,7 @@ fn is_too_old(open: &OperationView, route: &Route) -> bool {
         .created_ms
         .is_some_and(|made_ms| made_ms.saturating_add_unsigned(max_age_ms) < open.shard.now.wall_ms)
         && open.operation.undoes.is_none()
+        && !open.operation.is_on_failure()
         && !open.run().any(must_go_on)
 }
 
@@ -49,14 +56,14 @@ pub enum Timeliness {
 /// Judges the event by its workflow's `max_age` and `version`.
 pub fn timeliness(
     open: &OperationView,
-    route: &Route,
+    workflow: &Workflow,
     event: &Event,
     store: &impl Store,
 ) -> Result<Timeliness, Fault> {
-    let (workflow, operation) = (&route.definition, open.operation);
+    let operation = open.operation;
     // A skip must hide neither a doubt nor a person's decision to send it.
     let may_skip = workflow.lateness.skips && operation.doubt.is_none() && operation.decisions.is_empty();
-    if is_too_old(open, route) {
+    if is_too_old(open, workflow) {
         return Ok(late("the event is older than its workflow's `max_age`".to_owned(), may_skip));
     }
     let is_first_step = operation.run.is_none();
@@ -82,13 +89,42 @@ fn late(why: String, may_skip: bool) -> Timeliness {
     Timeliness::Late(if may_skip { Next { state: OperationState::Skipped, ..held } } else { held })
 }
 
-/// The operation's next state if its step's condition does not hold, or cannot be evaluated.
-pub fn unmet_condition(open: &OperationView, route: &Route, event: &Event) -> Option<Next> {
-    match route.step.applies(event, open.operation.key, &open.earlier(route)) {
-        Ok(true) => None,
-        Ok(false) => Some(Next::state(OperationState::Skipped)),
-        Err(problem) => Some(Next::held(problem)),
+/// How many items the step's list has, or the operation's next state if it has none or cannot be read.
+pub fn count_items(
+    open: &OperationView,
+    workflow: &Workflow,
+    step: &Step,
+    event: &Event,
+) -> Result<u16, Next> {
+    let earlier = workflow.earlier(open.event, open.place());
+    let count = step.count_items(event, open.operation.key, &earlier).map_err(Next::held)?;
+    let items = open.event.operations.iter().filter_map(|other| other.item.as_deref());
+    let lists: BTreeMap<_, _> = items.map(|it| (it.list, it.count)).collect();
+    if lists.into_values().map(usize::from).sum::<usize>() + count > ITEMS_PER_EVENT {
+        let why = format!(
+            "its event's lists are over the limit of {ITEMS_PER_EVENT} items together. No item was called."
+        );
+        return Err(Next::held(Problem::new(Code::ListInvalid, why)));
     }
+    if count == 0 { Err(Next::state(OperationState::Skipped)) } else { Ok(count as u16) }
+}
+
+/// The operation's next state if it has nothing to send: its condition does not hold or cannot be evaluated, or it
+/// is a wait.
+pub fn instead_of_a_call(
+    open: &OperationView,
+    workflow: &Workflow,
+    step: &Step,
+    event: &Event,
+) -> Option<Next> {
+    let (key, earlier) = (open.operation.key, workflow.earlier(open.event, open.place()));
+    match step.applies(event, key, &earlier) {
+        Ok(true) => {}
+        Ok(false) => return Some(Next::state(OperationState::Skipped)),
+        Err(problem) => return Some(Next::held(problem)),
+    }
+    let waiting = |due_ms| Next { due_ms: Some(due_ms), ..Next::state(OperationState::Waiting) };
+    Some(step.due_ms(event, key, &earlier, open.shard.now.wall_ms)?.map_or_else(Next::held, waiting))
 }
 
 /// Whether a person has looked at this compensation's request, and so it need not match the step that it
@@ -113,9 +149,9 @@ pub fn step_changed() -> Problem {
 }
 
 /// A model's answer is approved after its call, so only other steps wait here.
-pub fn needs_approval(operation: &Operation, route: &Route) -> bool {
+pub fn needs_approval(operation: &Operation, step: &Step) -> bool {
     // A correction of an earlier step changes the request, and so takes its approval back.
     let mut actions = operation.decisions.iter().rev().map(|decision| decision.action);
     let latest = actions.find(|action| matches!(action, Action::Approve | Action::Correct));
-    route.step.approval && !route.step.is_model() && latest != Some(Action::Approve)
+    step.approval && !step.is_model() && latest != Some(Action::Approve)
 }

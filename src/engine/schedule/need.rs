@@ -31,6 +31,7 @@ pub fn next_need(open: &OperationView, wait: &Waiting) -> Need {
     }
     let route = match open.required_route() {
         Ok(route) => route,
+        Err(_) if open.step().is_some() => return Need::Eligibility,
         Err(problem) => return Need::Person(problem),
     };
     if eligibility::needs_check(open, wait) {

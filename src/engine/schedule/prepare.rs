@@ -1,12 +1,13 @@
-//! The work before a call that takes no permit: the eligibility check, finding tenants, and admitting preconditions.
+//! The work before a call that takes no permit: ending waits, the eligibility check, drafting batches, finding
+//! tenants, and admitting preconditions.
 
 use super::eligibility::{self, Timeliness};
 use crate::{
+    config::{Step, Workflow},
     engine::{
         coordinator::{Engine, Parts},
         intake::identities::{Ruling, holder_forgotten, take_identity},
         log::transitions::Cause,
-        route::Route,
         store::Store,
         view::OperationView,
     },
@@ -22,6 +23,7 @@ impl<S: Store> Engine<S> {
         if self.is_halted() {
             return Ok(());
         }
+        self.end_due_waits();
         loop {
             let Parts { view, scheduler, .. } = self.parts();
             match scheduler.next_for_eligibility(view) {
@@ -41,6 +43,7 @@ impl<S: Store> Engine<S> {
                 self.offer(slot);
             }
         }
+        self.draft_batches()?;
         (0..self.config.targets.len()).try_for_each(|target| self.sort_by_tenant(target))
     }
 
@@ -62,12 +65,14 @@ impl<S: Store> Engine<S> {
         if !self.check_identity(slot)? {
             return Ok(());
         }
-        let route = self.view().at(slot).route.expect("only a step with a route is checked").clone();
-        if let Some(next) = self.ineligibility(slot, &route)? {
+        self.break_up(slot);
+        let (workflow, step) = self.view().at(slot).step().expect("only a step that can run is checked");
+        let (workflow, step) = (workflow.clone(), step.clone());
+        if let Some(next) = self.ineligibility(slot, &workflow, &step)? {
             self.move_on(slot, next);
             return Ok(());
         }
-        if !eligibility::needs_approval(self.operation(slot), &route) {
+        if !eligibility::needs_approval(self.operation(slot), &step) {
             self.scheduler.mark_eligible(slot);
             return Ok(());
         }
@@ -84,23 +89,31 @@ impl<S: Store> Engine<S> {
         Ok(())
     }
 
-    /// The next state of an operation that is late, does not apply, or would undo a step that has changed.
-    fn ineligibility(&mut self, slot: Slot, route: &Route) -> Result<Option<Next>, Fault> {
+    /// The next state of an operation that is late, does not apply, is a wait, or would undo a step that has changed.
+    fn ineligibility(&mut self, slot: Slot, workflow: &Workflow, step: &Step) -> Result<Option<Next>, Fault> {
         let event = match self.payloads().event_of(slot)? {
             Ok(event) => event,
             Err(problem) => return Ok(Some(Next::held(problem))),
         };
-        match eligibility::timeliness(&self.view().at(slot), route, &event, &self.store)? {
+        match eligibility::timeliness(&self.view().at(slot), workflow, &event, &self.store)? {
             Timeliness::Late(next) => return Ok(Some(next)),
             Timeliness::InTime(Some(memo)) => self.writer().write_memo(memo, 0),
             Timeliness::InTime(None) => {}
         }
-        if let Some(next) = eligibility::unmet_condition(&self.view().at(slot), route, &event) {
+        if step.is_list() && self.operation(slot).item.is_none() {
+            match eligibility::count_items(&self.view().at(slot), workflow, step, &event) {
+                Ok(count) => self.emit(Entry::Items { slot, count }),
+                Err(next) => return Ok(Some(next)),
+            }
+        }
+        if let Some(next) = eligibility::instead_of_a_call(&self.view().at(slot), workflow, step, &event) {
             return Ok(Some(next));
         }
+        // These exist or apply only once they are called for, so `recover` could not mark them as doubtful.
+        if step.is_doubted_at_its_turn() || self.operation(slot).undoes.is_some() {
+            self.suspect(slot);
+        }
         let Some(undone) = self.operation(slot).undoes else { return Ok(None) };
-        // A compensation exists only once it is called for, so `recover` could not mark it as doubtful.
-        self.suspect(slot);
         if eligibility::is_checked_by_a_person(self.operation(slot)) {
             return Ok(None);
         }
@@ -131,6 +144,9 @@ impl<S: Store> Engine<S> {
         // A run that waited for its identity got no doubt when it began, since it was likely to be skipped.
         if refusal.as_ref().is_none_or(|next| next.state == OperationState::Held) {
             let run = self.event(slot.event).run_of(slot.operation.into());
+            let run = run.filter(|(_, step)| {
+                !self.catalog.step_of(step).is_some_and(|it| it.is_doubted_at_its_turn())
+            });
             for place in run.map(|(place, _)| place as u16).collect::<Vec<_>>() {
                 self.suspect(Slot { operation: place, ..slot });
             }

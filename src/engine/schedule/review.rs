@@ -7,7 +7,7 @@ use crate::{
         log::transitions::Cause,
         store::Store,
     },
-    model::{Entry, Next, Slot},
+    model::{Entry, Next, Problem, Slot},
 };
 
 impl<S: Store> Engine<S> {
@@ -20,6 +20,7 @@ impl<S: Store> Engine<S> {
             self.state.tidy();
             if let Some(event) = self.state.event(number) {
                 self.scheduler.leave_finished_lanes(&self.catalog, event, &mut pending);
+                self.scheduler.note_waits(&self.catalog, event);
                 if event.is_finished() {
                     self.buffer.remove(number);
                     self.scheduler.finished += 1;
@@ -47,6 +48,7 @@ impl<S: Store> Engine<S> {
     /// Puts the operation where its need will be met, or holds it for a person.
     pub(in crate::engine) fn offer(&mut self, slot: Slot) {
         let Parts { view, scheduler, .. } = self.parts();
+        let slot = scheduler.leader_of(view, slot);
         if let Some(problem) = view.find(slot).and_then(|open| scheduler.offer(&open)) {
             self.move_on(slot, Next::held(problem));
             // Now that it is held, it may need a recheck.
@@ -55,8 +57,18 @@ impl<S: Store> Engine<S> {
     }
 
     pub(in crate::engine) fn move_on(&mut self, slot: Slot, next: Next) {
+        if next.state.is_final() {
+            self.break_up(slot);
+        }
+        // Only the first member of a batch has a state of its own.
+        let slot = self.scheduler.leader_of(self.view(), slot);
         self.emit(Entry::Move { slot, next, note: None });
         self.follow_change(slot, Cause::Other);
+    }
+
+    pub(in crate::engine) fn hold_and_review(&mut self, slot: Slot, problem: Problem) {
+        self.move_on(slot, Next::held(problem));
+        self.review(slot.event);
     }
 
     /// Follows an entry that has changed the operation's state: restarts its waits, and reports the change.
@@ -64,6 +76,10 @@ impl<S: Store> Engine<S> {
         let Parts { view, scheduler, batch, .. } = self.parts();
         let open = view.at(slot);
         scheduler.restart(&open);
+        // A run has no place in its key's order while it is at a wait.
+        if view.catalog.has_waits {
+            scheduler.join_lanes(view.catalog, open.event);
+        }
         batch.report(&open, cause);
     }
 

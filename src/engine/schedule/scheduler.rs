@@ -8,12 +8,14 @@ use std::collections::{BTreeMap, VecDeque};
 use foldhash::HashMap;
 
 use super::{
+    batches::Batches,
     crowding::Crowding,
     eligibility,
     lanes::{Lane, Lanes, lanes_of, needs_place},
     need::{Need, need_when_awaiting, next_need},
     paused_work::PausedWork,
     queues::{Priority, Queued},
+    sleepers::Sleepers,
     target_queue::{TargetQueue, Turn},
     waits::{Check, Timer, Waiting, Waits},
 };
@@ -47,6 +49,8 @@ pub struct Scheduler {
     opened_ms: u64,
     pub crowding: Crowding,
     pub bids: Bids,
+    pub batches: Batches,
+    pub sleepers: Sleepers,
     /// Counts the events that have finished.
     pub finished: u64,
 }
@@ -77,6 +81,8 @@ impl TargetWork {
 /// What to do for an operation that has been taken from a ready queue.
 pub enum Task {
     Send,
+    /// With the members for a new batch, unless it is in one.
+    SendBatch(Vec<Slot>),
     Ask(Purpose),
     /// Its need has changed since it was queued.
     Review,
@@ -101,6 +107,8 @@ impl Scheduler {
             opened_ms: now.monotonic_ms,
             crowding: Crowding::default(),
             bids: Bids::default(),
+            batches: Batches::default(),
+            sleepers: Sleepers::default(),
             finished: 0,
         }
     }
@@ -112,6 +120,7 @@ impl Scheduler {
         for slot in view.state.slots(number) {
             let open = view.at(slot);
             self.restart(&open);
+            open.operation.open_batch().into_iter().for_each(|batch| self.batches.add(batch, slot));
             self.expect_confirmation(&open, epoch);
             self.wait_for_late_arrival(&open, view.now.monotonic_ms);
         }
@@ -172,12 +181,22 @@ impl Scheduler {
                 self.plan_recheck(open, &wait);
                 return None;
             }
+            OperationState::Waiting => {
+                let has_unless =
+                    open.shard.catalog.wait_of(open.operation).is_some_and(|it| it.unless.is_some());
+                self.sleepers.wake_at(slot.event, has_unless, open.operation.due_ms.unwrap_or(0));
+                return None;
+            }
             OperationState::Awaiting => need_when_awaiting(open),
             _ if self.is_due(open, &wait) => next_need(open, &wait),
             _ => return None,
         };
         if !matches!(need, Need::Send(_) | Need::Precondition { .. }) {
             self.drop_check(slot);
+        }
+        if matches!(need, Need::Send(_)) && self.wants_draft(open) {
+            self.batches.offer(slot);
+            return None;
         }
         let usual = if has_failed(open.operation) { Priority::Failed } else { Priority::Fresh };
         let mut queue = |target: usize, priority| self.targets[target].push(slot, priority);
@@ -224,7 +243,8 @@ impl Scheduler {
             match self.targets[target].queue.pop(turn, random)? {
                 Queued::Recheck(slot) => return Some((slot, self.recheck_task(view, slot))),
                 Queued::Work(slot) => {
-                    if let Some(task) = self.work_task(view, slot, target) {
+                    let task = self.work_task(view, slot, target);
+                    if let Some(task) = self.with_batch(view, slot, task) {
                         return Some((slot, task));
                     }
                 }
@@ -272,6 +292,8 @@ impl Scheduler {
             .all(|work| work.queue.is_empty() && !work.has_unsorted() && work.unchecked.is_empty())
             && self.awaiting_eligibility.is_empty()
             && self.bids.is_idle()
+            && self.batches.next_ms().is_none()
+            && !self.sleepers.has_overdue(view.now)
             && self.paused.iter().all(PausedWork::is_empty)
             && self
                 .waits
@@ -280,6 +302,66 @@ impl Scheduler {
                 .next()
                 .is_none()
             && !self.waits.running(Timer::LateArrival).any(delays_others)
+    }
+}
+
+/// Batches and waits.
+impl Scheduler {
+    /// The operation whose state decides for this one: itself, or the first member of its batch.
+    pub fn leader_of(&self, view: View, slot: Slot) -> Slot {
+        let operation = self.batches.firsts().next().and_then(|_| view.state.operation(slot));
+        let batch =
+            operation.filter(|it| it.state == OperationState::Batched).and_then(Operation::open_batch);
+        batch.and_then(|batch| self.batches.members(batch.key).next()).unwrap_or(slot)
+    }
+
+    /// A paused workflow's operations are queued one by one, to be kept back or tried.
+    fn wants_draft(&self, open: &OperationView) -> bool {
+        open.operation.batch.is_none()
+            && open.route.is_some_and(|route| route.step.batch.is_some() && !self.is_paused(route))
+    }
+
+    pub fn is_for_a_draft(&self, view: View, slot: Slot) -> bool {
+        let is_to_be_sent =
+            |open: &OperationView| matches!(next_need(open, &self.waits.of(slot)), Need::Send(_));
+        self.find_due(view, slot).is_some_and(|open| self.wants_draft(&open) && is_to_be_sent(&open))
+    }
+
+    pub fn queue_drafts(&mut self, due_by_ms: u64) {
+        while let Some((first, target)) = self.batches.take_due(due_by_ms) {
+            self.targets[target].push(first, Priority::Fresh);
+        }
+    }
+
+    /// The task for an operation that has left a queue, where it may stand for a draft or a batch.
+    fn with_batch(&mut self, view: View, slot: Slot, task: Option<Task>) -> Option<Task> {
+        let is_sent = matches!(task, Some(Task::Send));
+        let mut members = vec![slot; usize::from(is_sent && view.catalog.has_batches)];
+        for other in self.batches.take_draft(slot).into_iter().flatten().filter(|other| *other != slot) {
+            match is_sent && self.is_for_a_draft(view, other) {
+                true => members.push(other),
+                false => self.batches.offer(other),
+            }
+        }
+        let open = members.first().map(|_| view.at(slot));
+        let Some(open) = open.filter(|open| open.route.is_some_and(|route| route.step.batch.is_some()))
+        else {
+            return task;
+        };
+        // A member that is not ready offers the batch again when it is.
+        let is_ready = |member: Slot| view.at(member).has_bytes() && !self.bids.keeps_back(member.event);
+        let are_ready =
+            open.operation.open_batch().is_none_or(|batch| self.batches.members(batch.key).all(is_ready));
+        are_ready.then_some(Task::SendBatch(members))
+    }
+
+    /// Keeps track of whether a later event could cancel a wait of this one.
+    pub fn note_waits(&mut self, catalog: &Catalog, event: &EventState) {
+        let Some(key) = event.key.filter(|_| catalog.has_waits) else { return };
+        let mut open = event.operations.iter().filter(|operation| !operation.state.is_final());
+        let has_unless =
+            open.any(|operation| catalog.wait_of(operation).is_some_and(|wait| wait.unless.is_some()));
+        self.sleepers.set_cancellable(key, event.number, has_unless);
     }
 }
 
@@ -379,9 +461,13 @@ impl Scheduler {
         loop {
             let slot = self.awaiting_eligibility.pop_front()?;
             if let Some(open) = self.find_due(view, slot) {
-                return Some((slot, eligibility::needs_check(&open, &self.waits.of(slot))));
+                return Some((slot, self.needs_check(&open)));
             }
         }
+    }
+
+    pub fn needs_check(&self, open: &OperationView) -> bool {
+        eligibility::needs_check(open, &self.waits.of(open.slot))
     }
 
     pub fn mark_eligible(&mut self, slot: Slot) {
@@ -398,7 +484,9 @@ impl Scheduler {
         let has_ended = |first: &Slot| {
             let event = state.event(number);
             event.is_none_or(|event| {
-                event.run_of(first.operation.into()).all(|(_, step)| step.state.is_final())
+                let mut steps = event.run_of(first.operation.into());
+                event.is_waiting(first.operation.into())
+                    || steps.all(|(_, step)| step.state.is_final() || step.is_on_failure())
             })
         };
         self.end_identity_waits_if(number, has_ended)

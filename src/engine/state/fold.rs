@@ -13,8 +13,9 @@ use crate::{
         store::{Checkpoint, Receipt, Shelf},
     },
     model::{
-        Action, BodyRef, Classification, Definitions, Entry, EventState, Fault, Operation, OperationKey,
-        OperationState, RecordLocation, ShardMeta, Slot, Tally, Totals, Version, count_by_name, to_cbor,
+        Action, BodyRef, Classification, Definitions, Entry, EventState, Fault, Item, Operation,
+        OperationKey, OperationState, RecordLocation, ShardMeta, Slot, Tally, Totals, Version, count_by_name,
+        to_cbor,
     },
 };
 
@@ -50,6 +51,8 @@ struct Unsaved {
 #[derive(Clone, Copy, Default)]
 struct Footprint {
     pin: Option<i64>,
+    /// It is open, and the ledger keeps it by itself.
+    is_unpinned: bool,
     parked_bytes: u64,
     only_waits: bool,
 }
@@ -62,7 +65,11 @@ impl Footprint {
         }
         let only_waits = event.only_waits();
         let overhead = if only_waits { WAITING_OVERHEAD_BYTES } else { PARKED_OVERHEAD_BYTES };
-        Self { pin, parked_bytes: event.bodies().fold(overhead, |sum, body| sum + body.size), only_waits }
+        // A run at a `wait` is healthy work. If it filled the cap, reading would stop for as long as it waits.
+        let is_asleep = only_waits && event.operations.iter().any(|it| it.state == OperationState::Waiting);
+        let parked_bytes =
+            if is_asleep { 0 } else { event.bodies().fold(overhead, |sum, body| sum + body.size) };
+        Self { pin, is_unpinned: true, parked_bytes, only_waits }
     }
 }
 
@@ -300,6 +307,17 @@ impl State {
             Entry::GiveWay { slot, to } => {
                 self.change_operation(slot, |changed, _| changed.gives_way_to = to)?
             }
+            Entry::Items { slot, count } => self.change_operation(slot, |changed, _| {
+                changed.item = Some(Box::new(Item { index: 0, count, list: changed.key }));
+            })?,
+            Entry::Batch { slot, batch, is_answered } => {
+                self.change_operation(slot, |changed, definitions| {
+                    changed.batch = batch;
+                    if is_answered {
+                        operation::settle(changed, definitions);
+                    }
+                })?
+            }
             Entry::Suspect { slot, doubt } => self.change_operation(slot, |changed, _| {
                 (changed.doubt, changed.state) = (Some(doubt), OperationState::Uncertain);
             })?,
@@ -413,7 +431,7 @@ impl State {
     fn rebind(&mut self, from: Version, to: Version) -> Result<(), Fault> {
         let follows = |event: &EventState, place: usize| {
             event.operations[place].workflow == Some(from)
-                && event.run_of(place).all(|(_, step)| step.is_untouched())
+                && event.run_of(place).all(|(_, step)| step.is_untouched() && step.item.is_none())
         };
         for number in self.open_numbers() {
             self.tidy();
@@ -460,7 +478,7 @@ impl State {
 
     fn account(&mut self, number: u64, before: Footprint, after: Footprint) {
         self.pins.change(number, before.pin, after.pin);
-        if before.parked_bytes + after.parked_bytes > 0 {
+        if before.is_unpinned || after.is_unpinned {
             self.parked_bytes = self.parked_bytes + after.parked_bytes - before.parked_bytes;
             self.unsaved.unpinned.insert(number);
         }
@@ -510,7 +528,7 @@ impl State {
             }
             let was = event.operations[place].state;
             edit(event, place, definitions);
-            if event.operations.len() > 1 {
+            if event.operations.len() > 1 || event.operations[place].item.is_some() {
                 event.advance_run(place);
             }
             for (other, operation) in event.operations.iter_mut().enumerate() {

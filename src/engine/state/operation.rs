@@ -65,7 +65,8 @@ pub fn conclude(operation: &mut Operation, outcome: Outcome, definitions: &Defin
             settle(operation, definitions);
             note(operation, Details { provider_id: outcome.provider_id, outputs: outcome.outputs });
         }
-        Verdict::NotExecuted | Verdict::Rejected | Verdict::Unauthorised => {}
+        Verdict::Rejected => note(operation, Details { provider_id: None, outputs: outcome.outputs }),
+        Verdict::NotExecuted | Verdict::Unauthorised => {}
     }
     if operation.fresh_confirmation().is_some() {
         settle(operation, definitions);
@@ -106,7 +107,7 @@ pub fn confirm(
 }
 
 /// The target is known to have had the request.
-fn settle(operation: &mut Operation, definitions: &Definitions) {
+pub fn settle(operation: &mut Operation, definitions: &Definitions) {
     let doubted = operation.doubt.take().and_then(|doubt| definitions.targets.get(&doubt.terms));
     // A target that has seen the idempotency key drops any attempt that lands late.
     if doubted.is_some_and(|terms| terms.contract.window_ms().is_some()) {

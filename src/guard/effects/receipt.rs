@@ -56,7 +56,7 @@ struct Step {
     problem: Option<Problem>,
 }
 
-const UNDER_WAY: [&str; 4] = ["in_flight", "retrying", "awaiting", "pending"];
+const UNDER_WAY: [&str; 6] = ["in_flight", "retrying", "awaiting", "waiting", "batched", "pending"];
 
 impl Receipt {
     /// `None` if the event has no run of the workflow.

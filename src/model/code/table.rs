@@ -158,6 +158,17 @@ codes! {
         IdentityConflict = "IDENTITY_CONFLICT",
         /// The event is too old for `version` or `max_age`. Either `cancel`, or `retry` to send it anyway.
         LateEvent = "LATE_EVENT",
+        /// A later event matched the wait's `unless`, so the rest of the run is skipped.
+        WaitCancelled = "WAIT_CANCELLED",
+        /// A wait's time cannot be read or is over 730 days away, or its event has no Kafka key for `unless`. Mend the
+        /// config and `retry`, `release` it to go on now, or `cancel`.
+        WaitInvalid = "WAIT_INVALID",
+        /// `for_each` gives no list, too many items, two items with one `key`, or another list than before. Mend the
+        /// config and `retry`, `correct` the payload, or end the run.
+        ListInvalid = "LIST_INVALID",
+        /// A batch in doubt has lost a member or no longer has the same bytes, so it is not sent again. Look at the
+        /// target, then `confirm` or `retry`.
+        BatchChanged = "BATCH_CHANGED",
         /// The precondition's answer was no. Either `cancel`, or `retry` to send anyway.
         PreconditionFailed = "PRECONDITION_FAILED",
         /// The precondition gave no answer. Mend its request, then `retry`.

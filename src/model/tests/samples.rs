@@ -141,6 +141,9 @@ fn operation_with_every_field() -> Operation {
     };
     let actions = [Action::Confirm, Action::Retry, Action::Cancel, Action::Accept, Action::Dismiss];
     Operation {
+        item: None,
+        batch: None,
+        on_failure: None,
         case: None,
         intent: None,
         identity: None,

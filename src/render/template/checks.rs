@@ -80,7 +80,7 @@ fn check_step(step: &str, output: Option<&str>, context: &CompileContext, shown:
 }
 
 pub fn check_path(path: &str, context: &CompileContext, shown: &str) -> Result<(), String> {
-    let (names, mut parts) = (context.names, path.split('.'));
+    let (names, mut parts) = ([context.names, context.extra].concat(), path.split('.'));
     let (root, member) = (parts.next().unwrap_or_default(), parts.next());
     let Some((_, members)) = names.iter().find(|(name, _)| *name == root) else {
         if engine::FUNCTIONS.contains(&root) {
@@ -94,7 +94,7 @@ pub fn check_path(path: &str, context: &CompileContext, shown: &str) -> Result<(
     };
     match member {
         Some(step) if root == "steps" => check_step(step, parts.next(), context, shown),
-        Some(member) if !members.contains(&member) => Err(format!(
+        Some(member) if !members.is_empty() && !members.contains(&member) => Err(format!(
             "{} {}",
             unknown("variable", &format!("{root}.{member}"), shown),
             suggest(member, members)

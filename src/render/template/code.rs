@@ -18,7 +18,7 @@ use crate::{
 
 const BLOCKS_NAME: &str = "template";
 
-/// The variables in reach, each with its members.
+/// The variables in reach, each with its members. One that lists none may have any.
 pub type Names = &'static [(&'static str, &'static [&'static str])];
 
 #[derive(Clone, Copy, PartialEq)]
@@ -167,8 +167,12 @@ impl Snippet {
         !self.reads.iter().all(is_head)
     }
 
-    pub fn reads_steps(&self) -> bool {
-        self.reads.iter().any(|path| path.starts_with("steps"))
+    /// Whether it may read this variable or dotted path, or a part of it.
+    pub fn reads(&self, name: &str) -> bool {
+        let is_within = |path: &str, whole: &str| {
+            path.strip_prefix(whole).is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
+        };
+        self.reads.iter().any(|path| is_within(path, name) || is_within(name, path))
     }
 
     /// As a condition on what a provider sent. Reading what is absent or null makes it false.

@@ -7,6 +7,7 @@ mod arithmetic;
 mod checks;
 mod code;
 mod compare;
+mod earlier;
 mod engine;
 mod escape;
 mod fault;
@@ -22,12 +23,13 @@ mod syntax;
 
 use code::Purpose;
 pub use code::{Names, Snippet};
+pub use earlier::{Earlier, Named};
 pub use escape::IN_URL_VALUES;
 pub use fault::Fault;
 pub use json::{is_json_number, write_json, write_string, write_text};
 pub use markup::{Language, Markup};
 use minijinja::Value;
-pub use scope::{Earlier, Keys, Scope};
+pub use scope::{Keys, Scope};
 pub use slack::is_data_field as is_slack_data_field;
 
 use super::{
@@ -53,6 +55,8 @@ pub struct CompileContext<'a> {
     /// Names the template in messages, such as `charge.request.path`.
     pub label: String,
     pub names: Names,
+    /// Names that only some steps have, such as `item`.
+    pub extra: Names,
     /// The steps whose outputs are in reach, each with those outputs' names.
     pub steps: &'a [(String, Vec<String>)],
     pub env: Env<'a>,

@@ -13,7 +13,7 @@ use minijinja::{
 };
 
 use super::{
-    Names,
+    Earlier, Names,
     fault::{Fault, MAX_RENDERED_BYTES},
     json::Item,
 };
@@ -42,6 +42,8 @@ enum Subject<'a> {
     Rule(&'a Request, &'a Response),
     Lookup(&'a Event, &'a Keys, &'a Response),
     Webhook(&'a Webhook),
+    /// Its key, and the JSON list of its items.
+    Batch(&'a str, &'a Bytes),
 }
 
 /// `op` in a template.
@@ -50,11 +52,15 @@ pub struct Keys {
     pub key: String,
     pub id: OperationKey,
     pub earlier: Earlier,
+    /// For a step with `for_each`.
+    pub item: Option<Value>,
 }
 
-/// `steps` in a template: each finished step's name, with its outputs' names and JSON texts.
-#[derive(Clone, Debug, Default)]
-pub struct Earlier(pub Vec<(String, Vec<(String, String)>)>);
+impl Keys {
+    pub fn new(id: OperationKey, earlier: Earlier) -> Self {
+        Self { key: id.to_string(), id, earlier, item: None }
+    }
+}
 
 impl<'a> Scope<'a> {
     pub const EVENT: Names = &[("event", EVENT_MEMBERS)];
@@ -65,9 +71,23 @@ impl<'a> Scope<'a> {
         ("steps", &[]),
         ("response", RESPONSE_MEMBERS),
     ];
+    pub const LIST: Names = &[("event", EVENT_MEMBERS), ("steps", &[])];
+    pub const BATCH: Names = &[("batch", &["items", "key"])];
+    pub const RESULT: Names = &[("result", &[])];
     pub const WEBHOOK: Names = &[("webhook", &["headers", "json", "text"])];
     pub const RESPONSE: Names = &[("response", RESPONSE_MEMBERS)];
     pub const RULE: Names = &[("request", &["method", "path", "text"]), ("response", RESPONSE_MEMBERS)];
+
+    /// What a step has beyond [`Self::OPERATION`].
+    pub fn extra(has_item: bool, is_on_failure: bool) -> Names {
+        const ALL: Names =
+            &[("item", &[]), ("index", &[]), ("failure", &["step", "index", "code", "response"])];
+        &ALL[if has_item { 0 } else { 2 }..if is_on_failure { 3 } else { 2 }]
+    }
+
+    pub fn batch(key: &'a str, items: &'a Bytes, masked: bool) -> Self {
+        Self::new(Subject::Batch(key, items), masked)
+    }
 
     pub fn event(event: &'a Event) -> Self {
         Self::new(Subject::Event(event), false)
@@ -118,22 +138,18 @@ impl<'a> Scope<'a> {
     pub(super) fn context(&self) -> Value {
         let build = || match self.subject {
             Subject::Event(event) => Value::from_pairs([("event", event_value(event))]),
-            Subject::Operation(event, keys) => Value::from_pairs([
-                ("event", event_value(event)),
-                ("op", operation_value(keys)),
-                ("steps", steps_value(&keys.earlier)),
-            ]),
-            Subject::Response(response) => Value::from_pairs([("response", response_value(response))]),
-            Subject::Rule(request, response) => Value::from_pairs([
-                ("request", request_value(request)),
-                ("response", response_value(response)),
-            ]),
-            Subject::Lookup(event, keys, response) => Value::from_pairs([
-                ("event", event_value(event)),
-                ("op", operation_value(keys)),
-                ("steps", steps_value(&keys.earlier)),
-                ("response", response_value(response)),
-            ]),
+            Subject::Operation(event, keys) => Value::from_pairs(of_operation(event, keys)),
+            Subject::Response(response) => Value::from_pairs(of_response(response)),
+            Subject::Rule(request, response) => {
+                Value::from_pairs(of_response(response).chain([("request", request_value(request))]))
+            }
+            Subject::Lookup(event, keys, response) => {
+                Value::from_pairs(of_operation(event, keys).chain(of_response(response)))
+            }
+            Subject::Batch(key, items) => {
+                let batch = Members::value([("items", Some(Item::of(items.clone()))), ("key", ready(key))]);
+                Value::from_pairs([("batch", batch)])
+            }
             Subject::Webhook(webhook) => {
                 Value::from_pairs([("webhook", message_value(None, &webhook.headers, &webhook.body))])
             }
@@ -227,22 +243,20 @@ impl Object for RecordHeaders {
     }
 }
 
-fn steps_value(earlier: &Earlier) -> Value {
-    #[derive(Debug)]
-    struct Outputs(Vec<(String, Item)>);
-    impl Object for Outputs {
-        fn get_value(self: &Arc<Self>, key: &Value) -> Option<Value> {
-            self.0.iter().find(|(name, _)| key.as_str() == Some(name)).map(|(_, item)| item.value())
-        }
+fn of_operation(event: &Event, keys: &Keys) -> impl Iterator<Item = (&'static str, Value)> {
+    let Keys { earlier, item, .. } = keys;
+    let index = item.as_ref().map(|_| ("index", Value::from(earlier.index())));
+    [("event", event_value(event)), ("op", operation_value(keys)), ("steps", earlier.steps_value())]
+        .into_iter()
+        .chain(item.clone().map(|item| ("item", item)))
+        .chain(index)
+        .chain(earlier.failure_value().map(|failure| ("failure", failure)))
+}
 
-        fn enumerate(self: &Arc<Self>) -> Enumerator {
-            Enumerator::Values(self.0.iter().map(|(name, _)| Value::from(name.as_str())).collect())
-        }
-    }
-    Value::from_pairs(earlier.0.iter().map(|(step, outputs)| {
-        let items = outputs.iter().map(|(name, json)| (name.clone(), Item::of(json.clone().into())));
-        (step.as_str(), Value::from_object(Outputs(items.collect())))
-    }))
+/// Each member of a batch gets its own result as its response, where `result` is short for `response.json`.
+fn of_response(response: &Response) -> impl Iterator<Item = (&'static str, Value)> {
+    let response = message_value(Some(response.status), &response.headers, &response.body);
+    [("result", response.get_attr("json").unwrap_or_default()), ("response", response)].into_iter()
 }
 
 fn operation_value(keys: &Keys) -> Value {
@@ -255,10 +269,6 @@ fn request_value(request: &Request) -> Value {
         ("path", ready(request.path.as_str())),
         ("text", ready(&*String::from_utf8_lossy(&request.body))),
     ])
-}
-
-fn response_value(response: &Response) -> Value {
-    message_value(Some(response.status), &response.headers, &response.body)
 }
 
 fn message_value(status: Option<u16>, headers: &[(String, String)], body: &Bytes) -> Value {

@@ -29,6 +29,7 @@ const ASK_AGAIN: Duration = Duration::from_millis(25);
 pub enum Outcome {
     CaughtUp,
     Answered(Vec<Findings>),
+    SourceEnd(i64),
 }
 
 /// For one epoch of one shard.
@@ -87,6 +88,22 @@ impl Consulting {
             let asks =
                 query.into_iter().map(|(shard, fingerprints)| findings(&context, shard, fingerprints.into()));
             Outcome::Answered(join_all(asks).await)
+        });
+    }
+
+    /// Asks until Kafka answers.
+    pub fn find_source_end(&mut self) {
+        let (context, shard) = (self.context.clone(), self.shard.clone());
+        self.tasks.spawn(async move {
+            loop {
+                let (cluster, shard) = (context.storage.cluster.clone(), shard.clone());
+                let bounds =
+                    move || cluster.map_or(Ok((0, 0)), |it| it.bounds(&shard.topic, shard.partition));
+                match blocking(bounds).await {
+                    Ok((_, end)) => return Outcome::SourceEnd(end),
+                    Err(_) => tokio::time::sleep(Duration::from_secs(1)).await,
+                }
+            }
         });
     }
 

@@ -390,6 +390,7 @@ impl World {
             let Some(effect) = owner.driver.next_effect() else { return Ok(()) };
             let driver = &mut owner.driver;
             match effect {
+                Effect::FindSourceEnd => unreachable!("no wait here has `unless`"),
                 Effect::Stop(fault) => return Err(fault),
                 Effect::Write(write) => {
                     driver.engine().store.keep_bodies(write.bodies);

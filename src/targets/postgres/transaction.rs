@@ -2,11 +2,15 @@
 
 use std::time::Instant;
 
-use serde_json::json;
+use futures_util::future::join_all;
+use serde_json::{json, value::RawValue};
 use tokio_postgres::{Error, Statement, error::SqlState};
 
 use super::{failure, key_table::Key, params::Param, pool::Connection, rows, server_timeouts};
-use crate::model::{Reply, Request, Response, Verdict};
+use crate::{
+    config::SQL_BATCH,
+    model::{Reply, Request, Response, Verdict},
+};
 
 #[derive(Clone, Copy)]
 pub enum Access<'a> {
@@ -53,16 +57,53 @@ impl Transaction<'_> {
             Access::Read => self.begin("begin read only", &request.path).await,
         };
         let statement = statement.map_err(|error| self.failure(&error))?;
-        let params = Param::all(&request.body, statement.params()).ok_or_else(|| {
-            Reply::unanswered(Verdict::Rejected, "the parameters are not text, or do not fit the statement")
-        })?;
-        let executed = rows::execute(client, statement, params, response_bytes).await;
-        let (count, response) = executed.map_err(|error| self.failure(&error))?;
-        check_count(request, count)?;
+        let response = match request.headers.iter().any(|(name, _)| name == SQL_BATCH) {
+            true => self.execute_all(&statement, request, response_bytes).await?,
+            false => self.execute(&statement, request, &request.body, response_bytes).await?,
+        };
         Ok(match self.access {
             Access::Read => Outcome::Read(response),
             Access::Write(_) => Outcome::Uncommitted(response),
         })
+    }
+
+    async fn execute(
+        &self,
+        statement: &Statement,
+        request: &Request,
+        params: &[u8],
+        limit: usize,
+    ) -> Result<Response, Reply> {
+        let params = Param::all(params, statement.params()).ok_or_else(unfit)?;
+        let executed = rows::execute(&self.connection.client, statement.clone(), params, limit).await;
+        let (count, response) = executed.map_err(|error| self.failure(&error))?;
+        check_count(request, count).map(|()| response)
+    }
+
+    /// Runs the statement for each member of a batch, all in one round trip. The response is the list of theirs.
+    async fn execute_all(
+        &self,
+        statement: &Statement,
+        request: &Request,
+        limit: usize,
+    ) -> Result<Response, Reply> {
+        let members: Vec<&RawValue> = serde_json::from_slice(&request.body).map_err(|_| unfit())?;
+        let limit = limit / members.len().max(1);
+        let all =
+            members.iter().map(|params| self.execute(statement, request, params.get().as_bytes(), limit));
+        let (mut bodies, mut failures) = (Vec::new(), Vec::new());
+        for result in join_all(all).await {
+            result.map_or_else(|reply| failures.push(reply), |response| bodies.push(response.body));
+        }
+        // After the first error, the server refuses the rest only because of that one.
+        let is_knock_on = |reply: &Reply| reply.detail().contains(SqlState::IN_FAILED_SQL_TRANSACTION.code());
+        match failures.into_iter().min_by_key(is_knock_on) {
+            Some(failure) => Err(failure),
+            None => Ok(Response {
+                body: [b"[", &bodies.join(&b',')[..], b"]"].concat().into(),
+                ..Response::default()
+            }),
+        }
     }
 
     pub async fn commit(&self, response: &Response, end: Instant) -> Result<(), Reply> {
@@ -102,6 +143,10 @@ impl Transaction<'_> {
         }
         reply
     }
+}
+
+fn unfit() -> Reply {
+    Reply::unanswered(Verdict::Rejected, "the parameters are not text, or do not fit the statement")
 }
 
 fn check_count(request: &Request, count: u64) -> Result<(), Reply> {

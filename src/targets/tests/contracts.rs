@@ -73,7 +73,7 @@ async fn lookups_and_probes_carry_credentials_but_no_key_or_signature() {
         let settings =
             format!("{SIGN}, idempotency: {contract}, auth: {{ bearer: abcd }}, probe: {{ path: /up }}");
         let client = target(&server.url, &settings).client;
-        assert_eq!([client.ask(&request()).await.verdict, client.probe().await.verdict], [Unknown; 2]);
+        assert_eq!([client.ask(&request(), 0).await.verdict, client.probe().await.verdict], [Unknown; 2]);
         assert_eq!(server.requests().len(), 2);
         for sent in server.requests() {
             assert!(

@@ -36,7 +36,7 @@ pub fn check(config: &Config, report: &mut Report) {
     let mut cut_by_drain = BTreeSet::new();
     for workflow in &config.workflows {
         check_topics(workflow, config, report);
-        for step in workflow.all_steps() {
+        for step in workflow.all_steps().filter(|step| step.wait.is_none()) {
             let setting = format!("workflows.{}.steps.{}", workflow.name, step.name);
             let route = match Route::new(workflow, step, config) {
                 Ok(route) => route,
@@ -85,6 +85,7 @@ fn action(route: &Route) -> String {
         Service::Effect => "the program's own effect".to_owned(),
         Service::Smtp(_) => "an email".to_owned(),
         Service::Postgres(_) => "a statement".to_owned(),
+        Service::Kafka(_) => "a record".to_owned(),
     }
 }
 
@@ -105,7 +106,7 @@ fn check_protection(route: &Route, setting: &str, report: &mut Report) {
         None if *contract == Contract::None && may_create => {
             let which = if route.confirm().is_some() { "that no webhook settles " } else { "" };
             let remedy = match route.service.service {
-                Service::Http(_) | Service::Effect => {
+                Service::Http(_) | Service::Effect | Service::Kafka(_) => {
                     "Declare `idempotency` if the target honours a key or a repeat is harmless, or add a `lookup`."
                 }
                 Service::Smtp(_) => {

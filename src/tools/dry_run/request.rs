@@ -63,7 +63,7 @@ fn with_key(call: &Call, request: &Request) -> Result<Request, &'static str> {
 
 pub fn assumptions(step: &Step, earlier: &Earlier) -> Vec<&'static str> {
     let all = [
-        (earlier.0.iter().any(|(_, outputs)| !outputs.is_empty()), STAND_INS),
+        (earlier.has_outputs(), STAND_INS),
         (step.precondition.is_some(), "precondition_holds"),
         (step.lookup.as_ref().is_some_and(|lookup| lookup.timing.before_send), "lookup_finds_nothing"),
         (step.approval, "approved"),

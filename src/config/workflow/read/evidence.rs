@@ -67,6 +67,7 @@ pub fn read_lookup(
         provider_id: section.optional("provider_id", Field::template)?,
         outputs: read_outputs(&section)?,
         timing,
+        message: None,
     })
 }
 
@@ -129,6 +130,9 @@ fn read_question<'a, 't>(
             only(&["json"])?;
             let request = read_request(&section, None, &Contract::None)?;
             (Some(request), None)
+        }
+        Service::Kafka(_) => {
+            return Err(field.mistake("a Kafka target cannot be asked this. Name another in `target`."));
         }
         Service::Smtp(_) => {
             return Err(field.mistake("SMTP has no way to ask. Name the provider's HTTP API in `target`."));

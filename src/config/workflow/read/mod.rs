@@ -1,12 +1,15 @@
 //! Reads the `workflows` section into definitions, and has them compiled.
 
 mod ai;
+mod batch;
 mod email;
 mod evidence;
 mod http;
+mod record;
 mod schema;
 mod sql;
 mod step;
+mod wait;
 
 use std::sync::Arc;
 
@@ -56,13 +59,22 @@ pub fn read_workflows(
         let (pause_after, oversight) = (read_pause_after(&section)?, Oversight::read(&section)?);
         let texts = |field: &Field| field.one_or_more()?.iter().map(Field::text).collect::<Result<_, _>>();
         let other_types = section.section("match", &keys::MATCH)?.optional("other_types", texts)?;
-        workflows.push(Arc::new(Workflow {
+        let workflow = Workflow {
             other_types: other_types.unwrap_or_default(),
             pause_after,
             oversight,
             search: section.optional("search", read_search)?.unwrap_or_default(),
             ..Workflow::compile(&definition, field.env)?
-        }));
+        };
+        for step in workflow.all_steps() {
+            let target = targets.iter().find(|target| target.name == step.target);
+            if let Some((target, topic)) = target.zip(step.constant_topic())
+                && let Some(why) = target.objection_to(&topic, &workflow)
+            {
+                return Err(value.mistake_at(at, format!("the step `{}` {why}", step.name)));
+            }
+        }
+        workflows.push(Arc::new(workflow));
     }
     if workflows.is_empty() {
         return Err(field.mistake("needs at least one workflow, or every event would be skipped."));
@@ -79,6 +91,8 @@ fn read_workflow(
     let filter = section.section("match", &keys::MATCH)?;
     let sources =
         |field: &Field| field.one_or_more()?.iter().map(Field::template).collect::<Result<Vec<_>, _>>();
+    let steps = read_steps(&section.required("steps")?, &[], targets, webhooks)?;
+    let on_failure = section.optional("on_failure", |field| read_steps(field, &steps, targets, webhooks))?;
     Ok(WorkflowDefinition {
         format: FORMAT,
         name: name.to_owned(),
@@ -91,7 +105,8 @@ fn read_workflow(
         topics: filter.optional("topic", sources)?.unwrap_or_default(),
         types: filter.optional("type", sources)?.unwrap_or_default(),
         when: filter.optional("when", Field::template)?,
-        steps: read_steps(&section.required("steps")?, targets, webhooks)?,
+        steps,
+        on_failure: on_failure.unwrap_or_default(),
         schema: section.optional("schema", read_schema)?,
         identity: section.optional("identity", sources)?.unwrap_or_default(),
         lateness: read_lateness(section)?,
@@ -117,8 +132,13 @@ fn read_search(field: &Field) -> Result<SearchFields, Mistake> {
         )));
     }
     let compile = |Entry { key, value, .. }: &Entry| {
-        let context =
-            CompileContext { label: value.path.clone(), names: Scope::EVENT, steps: &[], env: field.env };
+        let context = CompileContext {
+            label: value.path.clone(),
+            names: Scope::EVENT,
+            extra: &[],
+            steps: &[],
+            env: field.env,
+        };
         Ok(((*key).to_owned(), compile_expression(&value.template()?, &context)?))
     };
     entries.iter().map(compile).collect::<Result<_, _>>().map(SearchFields)

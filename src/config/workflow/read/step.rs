@@ -4,10 +4,13 @@ use std::sync::Arc;
 
 use super::{
     ai::read_ai,
+    batch::read_batch,
     email::read_email,
     evidence::{read_confirm, read_lookup, read_outputs, read_precondition},
     http::{check_fit, read_request},
+    record::read_record,
     sql::read_sql,
+    wait::read_wait,
 };
 use crate::{
     config::{
@@ -26,18 +29,23 @@ const MAX_STEPS: usize = 32;
 const NOT_FOR_A_MODEL: [&str; 7] =
     ["outputs", "idempotency", "key", "lookup", "confirm", "compensate", "irreversible"];
 
+/// For `on_failure`, `before` are the workflow's own steps.
 pub fn read_steps(
     field: &Field,
+    before: &[StepDefinition],
     targets: &[Arc<Target>],
     webhooks: &Webhooks,
 ) -> Result<Vec<StepDefinition>, Mistake> {
     let mut steps: Vec<StepDefinition> = Vec::new();
     for field in field.one_or_more()? {
         let step = read_step(&field, targets, webhooks)?;
-        if steps.iter().any(|other| other.name == step.name) {
+        if !before.is_empty() && step.compensate.is_some() {
+            return Err(field.mistake("a step of `on_failure` is never undone. Remove its `compensate`."));
+        }
+        if before.iter().chain(&steps).any(|other| other.name == step.name) {
             return Err(field.mistake(format!("an earlier step is named `{}` too. Rename one.", step.name)));
         }
-        if let Some(other) = steps.iter().find(|other| other.id == step.id) {
+        if let Some(other) = before.iter().chain(&steps).find(|other| other.id == step.id) {
             let clash = format!(
                 "has the same id as the step `{}`, so they would share an operation key.",
                 other.name
@@ -56,6 +64,10 @@ fn read_step(field: &Field, targets: &[Arc<Target>], webhooks: &Webhooks) -> Res
     let section = field.section(&keys::STEP)?;
     let name = section.required("name")?.name()?;
     let id = section.optional("id", Field::name)?.unwrap_or_else(|| name.clone());
+    let when = section.optional("when", Field::template)?;
+    if let Some(wait) = read_wait(&section)? {
+        return Ok(StepDefinition { name, id, when, wait: Some(wait), ..StepDefinition::default() });
+    }
     let target = find_target(&section.required("target")?, targets)?;
     let irreversible = section.value("irreversible", Field::boolean)?;
     let compensate = |field: &Field| {
@@ -64,8 +76,10 @@ fn read_step(field: &Field, targets: &[Arc<Target>], webhooks: &Webhooks) -> Res
             return Err(field.mistake("the step is `irreversible`, so it is never undone. Keep one."));
         }
         // The default request is the payload, which would do the step again rather than undo it.
-        if section.at_most_one(&["request", "email", "sql"])?.is_none() {
-            return Err(field.mistake("needs a `request`, an `email` or an `sql` that undoes the step."));
+        if section.at_most_one(&["request", "email", "sql", "message"])?.is_none() {
+            return Err(
+                field.mistake("needs a `request`, an `email`, an `sql` or a `message` that undoes the step.")
+            );
         }
         let target = section.optional("target", |field| find_target(field, targets))?.unwrap_or(target);
         let call = read_call(field, &section, target, targets, webhooks)?;
@@ -80,7 +94,9 @@ fn read_step(field: &Field, targets: &[Arc<Target>], webhooks: &Webhooks) -> Res
     let call = read_call(field, &section, target, targets, webhooks)?;
     Ok(StepDefinition {
         on_reject: section.value("on_reject", |field| field.choice(&choices))?,
-        when: section.optional("when", Field::template)?,
+        when,
+        for_each: section.optional("for_each", Field::template)?,
+        batch: section.optional("batch", |field| read_batch(field, &section, &call))?,
         precondition: section.optional("precondition", |field| read_precondition(field, target, targets))?,
         irreversible,
         compensate: section.optional("compensate", compensate)?,
@@ -100,7 +116,8 @@ fn read_call(
     let mut idempotency = section.optional("idempotency", |field| target.read_contract(field))?;
     let contract = idempotency.as_ref().unwrap_or(&target.contract);
     let (mut request, mut email, mut sql, mut ai) = (None, None, None, None);
-    let given = section.at_most_one(&["request", "email", "sql", "ai"])?;
+    let (mut message, mut lookup) = (None, None);
+    let given = section.at_most_one(&["request", "email", "sql", "ai", "message"])?;
     let expect = |key: &str, kind: &str| match &given {
         Some((other, field)) if *other != key => {
             Err(field.mistake(format!("the target `{}` is {kind}, so its step has `{key}`.", target.name)))
@@ -136,12 +153,14 @@ fn read_call(
             expect("sql", "Postgres")?;
             sql = Some(read_sql(&section.required("sql")?)?);
         }
+        (Service::Kafka(kafka), _) => {
+            expect("message", "Kafka")?;
+            (message, lookup) = Some(read_record(section, &target.name, kafka)?).unzip();
+        }
     }
     Ok(StepDefinition {
-        name: String::new(),
-        id: String::new(),
         target: target.name.clone(),
-        on_reject: OnReject::Hold,
+        message,
         key: section.optional("key", Field::template)?,
         request,
         email,
@@ -149,14 +168,11 @@ fn read_call(
         outputs: read_outputs(section)?,
         idempotency,
         rules: read_rules(section)?,
-        lookup: section.optional("lookup", |field| read_lookup(field, target, targets))?,
+        lookup: section.optional("lookup", |field| read_lookup(field, target, targets))?.or(lookup),
         confirm: section.optional("confirm", |field| read_confirm(field, webhooks))?,
         ai,
-        when: None,
-        precondition: None,
         approval: section.value("approval", Field::boolean)?,
-        irreversible: false,
-        compensate: None,
+        ..StepDefinition::default()
     })
 }
 
