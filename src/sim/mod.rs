@@ -17,6 +17,7 @@ mod erasure;
 mod evidence_scenarios;
 mod group;
 mod histories;
+mod jobs;
 mod journal;
 mod judge;
 mod limits;

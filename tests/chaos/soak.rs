@@ -33,6 +33,7 @@ fn soak() {
             brokers: 1,
             events_per_second,
             enough_events: events,
+            has_jobs: true,
             config,
             ..Plan::default()
         },

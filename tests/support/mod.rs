@@ -6,6 +6,7 @@ pub mod check;
 pub mod checkers;
 mod http;
 mod instance;
+pub mod jobs;
 mod kafka;
 mod nginx;
 mod outbox;

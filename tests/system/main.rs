@@ -39,6 +39,7 @@ mod identity;
 mod import;
 mod inbound;
 mod install;
+mod jobs;
 mod journal;
 mod late;
 mod library;

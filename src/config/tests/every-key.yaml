@@ -184,8 +184,13 @@
     w:
       steps:
         - { name: s, target: api, for_each: event.payload.items }
-        - { name: pause, wait: 1d, unless: { type: T, when: "true" } }
-        - { name: until, wait: { until: event.payload.at } }
+      on_failure:
+        - { name: tell, target: bus, message: { topic: out, key: k, headers: { a: b }, json: "{{ failure }}" } }
+- workflows: { w: { steps: [{ name: pause, wait: 1d, unless: { type: T, when: "true" } }] } }
+- workflows: { w: { steps: [{ name: until, wait: { until: event.payload.at } }] } }
+- workflows:
+    w:
+      steps:
         - name: many
           target: api
           batch:
@@ -197,5 +202,3 @@
             results: response.json.errors
             index: result.index
             rules: { when: result.code, verdict: rejected }
-      on_failure:
-        - { name: tell, target: bus, message: { topic: out, key: k, headers: { a: b }, json: "{{ failure }}" } }

@@ -124,7 +124,7 @@ fn in_names_and_addresses() {
     for (from, to, expected) in [
         ("shop", "‸../shop", "part of topic names and paths"),
         ("shop", "‸a.b", "part of topic names and paths"),
-        ("type: http", "type: ‸kafka", "Expected one of: http"),
+        ("type: http", "type: ‸amqp", "Expected one of: http"),
         ("'http://127.0.0.1:1'", "‸'ftp://me:hunter2@host'", "starts with http://"),
         ("'http://127.0.0.1:1'", "‸'http://{{ event.key }}'", "not a template"),
         ("target: billing", "target: ‸biling", "unknown target `biling`. Did you mean `billing`?"),

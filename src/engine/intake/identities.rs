@@ -160,7 +160,7 @@ impl<S: Store> Classifier<'_, S> {
     fn holder_in(&self, event: &EventState, receipt: &EventState, intent: &Intent) -> Option<Holder> {
         let first = event.place_after_corrections(receipt.memo.as_ref()?.operation);
         let first = first.or((event.classification == Classification::Moved).then_some(0))?;
-        Some(self.holder(receipt, intent, event, first))
+        (!has_lost_identity(event, first)).then(|| self.holder(receipt, intent, event, first))
     }
 
     fn ending_of(&self, event: &EventState, first: usize) -> Ending {
@@ -182,6 +182,15 @@ impl<S: Store> Classifier<'_, S> {
             Ending::Incomplete
         }
     }
+}
+
+/// Whether the run at `first` took its identity, and then found that another shard had it. It is for a person now, so
+/// no other run may wait for its end.
+pub fn has_lost_identity(event: &EventState, first: usize) -> bool {
+    event
+        .operations
+        .get(first)
+        .is_some_and(|it| it.has_code(Code::IdentityConflict) && !it.may_have_happened())
 }
 
 /// Journals that the run which begins at `first` has its identity. Later events are then judged by this run

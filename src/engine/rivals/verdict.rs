@@ -10,7 +10,7 @@ use crate::{
         intake::{
             classifier::Classifier,
             classify::{EventTraits, conflict, expired, is_copy},
-            identities::{Ending, Holder, Ruling},
+            identities::{Ending, Holder, Ruling, has_lost_identity},
         },
         store::Store,
     },
@@ -312,7 +312,10 @@ impl<S: Store> Classifier<'_, S> {
                 let mut events = findings.events_with(&memo.holder).rev();
                 let found =
                     events.find_map(|event| Some((event, event.place_after_corrections(memo.operation)?)));
-                let Some((event, first)) = found else { continue };
+                let Some((event, first)) = found.filter(|(event, first)| !has_lost_identity(event, *first))
+                else {
+                    continue;
+                };
                 let mut holder = self.holder(receipt, intent, event, first);
                 let mut rival = Rival::of(&findings.shard, event, event.run_of(first).map(|(_, step)| step));
                 if holder.ending == Ending::Waiting && !(goes_by_waits && rival.is_waiting) {

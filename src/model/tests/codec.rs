@@ -56,6 +56,27 @@ fn so_does_that_of_giving_way() {
     assert_eq!(hex::encode(to_cbor(&giving_way())), "83181b82010263612d30");
 }
 
+fn lists_and_batches() -> [Entry; 2] {
+    let (slot, key) = (Slot { event: 1, operation: 2 }, |byte| OperationKey([byte; 16]));
+    let batch = Batch { key: key(3), place: 4, size: 5, first: key(6), request: Some(Digest([7; 16])) };
+    [Entry::Items { slot, count: 3 }, Entry::Batch { slot, batch: Some(Box::new(batch)), is_answered: true }]
+}
+
+#[test]
+fn so_do_those_of_lists_and_batches() {
+    let [key, first, request] = ["03", "06", "07"].map(|byte| byte.repeat(16));
+    let batch = format!("84181d8201028550{key}040550{first}50{request}f5");
+    assert_eq!(lists_and_batches().map(|entry| hex::encode(to_cbor(&entry))), ["83181c82010203", &batch]);
+}
+
+/// A change would repeat the items that are under way, should their journal be lost.
+#[test]
+fn the_keys_of_items_and_batches_stay_as_they_are() {
+    let list = OperationKey([1; 16]);
+    let keys = [list.for_item(1, false), list.for_item(1, true), OperationKey::for_batch([(list, 2)])];
+    assert_eq!(keys.map(|key| key.to_string()), ["KEY1", "KEY2", "KEY3"]);
+}
+
 /// The decoder is asked which variants there are, so a new one fails here until it has a sample.
 #[test]
 fn the_samples_hold_every_kind_of_entry() {
@@ -71,6 +92,7 @@ fn the_samples_hold_every_kind_of_entry() {
         .chain(&samples::runs())
         .chain(&erasure())
         .chain([&giving_way()])
+        .chain(&lists_and_batches())
         .map(variant)
         .collect();
     let exists = |index: &u32| {

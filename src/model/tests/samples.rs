@@ -101,7 +101,10 @@ fn meta() -> ShardMeta {
             invalid: 40,
             attempts: 50,
             unmatched: BTreeMap::from([("Viewed".into(), 3)]),
-            operations: OperationState::iter().zip(100..).collect(),
+            operations: OperationState::iter()
+                .filter(|state| *state <= OperationState::Compensated)
+                .zip(100..)
+                .collect(),
         },
         clock_ms: AT_MS - 1,
         segment: 5,

@@ -47,6 +47,7 @@ impl Rig {
 
     pub fn judge(&mut self) -> Findings {
         self.load.stop();
+        self.jobs.take().into_iter().for_each(|jobs| report(jobs.finish()));
         let (source, parts) = (self.source(), self.sagas.parts(self.events()).collect::<Vec<_>>());
         let (mut history, mut held) = self.come_to_rest(&source);
         held.retain(|row| row.state == "held");
@@ -116,7 +117,7 @@ impl Rig {
                     && (busy("held") || !busy("pending"))
                     && !["in_flight", "retrying", "uncertain"].into_iter().any(busy)
             });
-            let listed = self.instances[0].cli(&["list", "--json"]);
+            let listed = self.instances[0].cli(&["list", "--json", "--topic", &self.scene.topic]);
             let rows: Vec<Row> = listed.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
             let history = self.history(source, &rows);
             if checkers::progress(&history).is_empty() || self.clock.now() > deadline {

@@ -4,6 +4,7 @@ mod disk;
 mod fault;
 mod findings;
 mod history;
+mod jobs;
 mod journal;
 mod judge;
 mod link;
@@ -26,6 +27,7 @@ pub use saga::Share;
 use serde_json::{Value, json};
 
 use self::{
+    jobs::Jobs,
     load::{Load, Troubles},
     watch::Watch,
 };
@@ -43,6 +45,8 @@ pub struct Plan {
     /// Past this many the load thins out, or a slow machine would face ever longer replays.
     pub enough_events: u64,
     pub sagas: Share,
+    /// Whether lists, waits, batches and Kafka records run beside the rest.
+    pub has_jobs: bool,
     /// Changes to every instance's config.
     pub config: Value,
 }
@@ -55,6 +59,7 @@ impl Default for Plan {
             events_per_second: 150,
             enough_events: u64::MAX,
             sagas: Share(11),
+            has_jobs: false,
             config: json!({}),
         }
     }
@@ -63,6 +68,7 @@ impl Default for Plan {
 /// Dropped in the order of its fields.
 pub struct Rig {
     load: Load,
+    jobs: Option<Jobs>,
     watch: Watch,
     /// Before the instances, whose folders cannot be deleted with a volume in them.
     volume: Option<disk::Volume>,
@@ -91,6 +97,9 @@ impl Rig {
         let troubles = Arc::<Mutex<Troubles>>::default();
         let scene = Arc::new(Scene::on(stack, label, PARTITIONS, load::receiver(troubles.clone())));
         let mut instances: Vec<_> = (0..plan.instances).map(|_| instance(&scene, &plan)).collect();
+        let jobs = plan.has_jobs.then(|| Jobs::start(scene.clone()));
+        jobs.iter()
+            .for_each(|jobs| instances.iter_mut().for_each(|instance| instance.configure(jobs.config())));
         let link = (plan.brokers == 1).then(|| {
             instances[0].configure(json!({ "kafka": { "brokers": stack.setting("link_front") } }));
             Link::start(stack.setting("link_front"), stack.setting("link_back"))
@@ -101,6 +110,7 @@ impl Rig {
         let mut rig = Self {
             watch: Watch::start(scene.clone(), clock, local_journal),
             load: Load::start(scene.clone(), &plan, troubles.clone(), seed),
+            jobs,
             troubles,
             volume: None,
             instances,
@@ -161,7 +171,9 @@ impl Rig {
     /// Asks as another instance would, so that a frozen peer does not delay the answer.
     fn own_shards(&self, instance: usize) -> Vec<Value> {
         let status = self.instances[instance].own_status(&self.scene.name);
-        status.and_then(|status| status["shards"].as_array().cloned()).unwrap_or_default()
+        let mut shards = status.and_then(|status| status["shards"].as_array().cloned()).unwrap_or_default();
+        shards.retain(|shard| shard["topic"] == self.scene.topic);
+        shards
     }
 }
 
