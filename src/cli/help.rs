@@ -51,6 +51,8 @@ run -c /etc/oncebox/oncebox.yaml
 run --dry-run
 run --from records.jsonl
 decode records.jsonl
+test -c shop.yaml
+test refunds.test.yaml --only declined
 drill samples.jsonl --distrust billing
 status --url http://localhost:8686 --json
 queue --json

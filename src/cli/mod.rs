@@ -35,6 +35,7 @@ mod repair;
 mod run;
 mod show;
 mod status;
+mod test;
 mod verify;
 
 /// Turns Debezium's at-least-once outbox stream into effects that happen once.
@@ -59,6 +60,8 @@ enum Command {
 
     /// Show what Oncebox reads in each record of a file
     Decode(decode::Args),
+    /// Run your own cases: events, scripted responses, and the requests and states to expect
+    Test(test::Args),
     /// Rehearse a config on sample events, under faults, against built-in stand-ins
     Drill(drill::Args),
 
@@ -175,6 +178,7 @@ fn dispatch(command: Command) -> Result<(), Failure> {
         Command::Init(args) => init::run(args),
         Command::Check(args) => block_on(check::run(args)),
         Command::Decode(args) => decode::run(args),
+        Command::Test(args) => test::run(args),
         Command::Drill(args) => drill::run(args),
         Command::Backfill(args) => block_on(backfill::run(args)),
         Command::Run(args) => block_on(run::run(args)),

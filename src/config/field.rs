@@ -109,7 +109,6 @@ impl<'a> Field<'a> {
     }
 
     /// A section of another file than the config, whose keys no table states.
-    #[cfg(feature = "guard")]
     pub fn section_with(&self, keys: &[&str]) -> Result<Section<'a>, Mistake> {
         static NO_DEFAULTS: Table = Table { title: "", about: "", with: &[], own: &[] };
         let section = Section { field: self.clone(), members: self.members()?, table: &NO_DEFAULTS };

@@ -3,7 +3,6 @@
 //! No error made here quotes a value or a line of the file, since either may be a secret.
 
 mod api;
-#[cfg(feature = "guard")]
 pub mod document;
 mod error;
 mod field;

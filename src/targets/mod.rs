@@ -15,6 +15,7 @@ use http::{HttpTarget, credentials::Credentials};
 pub use http::{
     clients::{call_from_core, cores},
     contract::fulfil,
+    verdict::{Ending, retry_after_ms},
 };
 use kafka::KafkaClient;
 use postgres::PostgresTarget;

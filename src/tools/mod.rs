@@ -12,6 +12,8 @@ pub mod dry_run;
 pub mod guard_init;
 pub mod init;
 pub mod migrate;
+mod rehearsal;
+pub mod test;
 pub mod text;
 pub mod verify;
 

@@ -16,6 +16,7 @@ mod brokers;
 mod bulk;
 mod cases;
 mod check;
+mod config_tests;
 mod connectors;
 mod console;
 mod cutover;

@@ -32,12 +32,9 @@ impl<R: BufRead> Records<R> {
         let cap = max_record_bytes.saturating_mul(6).saturating_add(1 << 20);
         Self { splitter: Splitter::new(reader, cap), count: 0, failed: false }
     }
-}
 
-impl<R: BufRead> Iterator for Records<R> {
-    type Item = Result<Record, FileError>;
-
-    fn next(&mut self) -> Option<Self::Item> {
+    /// The next record with its entry's JSON, for a reader that knows one more kind of entry.
+    pub fn next_with_text(&mut self) -> Option<Result<(Record, Bytes), FileError>> {
         if self.failed {
             return None;
         }
@@ -63,7 +60,18 @@ impl<R: BufRead> Iterator for Records<R> {
             self.splitter.mark_broken();
         }
         self.count += 1;
-        Some(record.map_err(|cause| FileError { line: piece.line, cause, raw: Some(piece.text.into()) }))
+        Some(match record {
+            Ok(record) => Ok((record, piece.text.into())),
+            Err(cause) => Err(FileError { line: piece.line, cause, raw: Some(piece.text.into()) }),
+        })
+    }
+}
+
+impl<R: BufRead> Iterator for Records<R> {
+    type Item = Result<Record, FileError>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        Some(self.next_with_text()?.map(|(record, _)| record))
     }
 }
 

@@ -23,12 +23,12 @@ use reqwest::{
     header::{AUTHORIZATION, CONTENT_LENGTH, HeaderValue},
 };
 use tokio::time::timeout_at;
-use verdict::{Ending, verdict};
+use verdict::Ending;
 
 use super::Sending;
 use crate::{
     config::{Http, Limits, Target},
-    model::{Caution, Contract, Problem, Reply, Request},
+    model::{Contract, Problem, Reply, Request},
     net::proxy,
 };
 
@@ -123,18 +123,9 @@ impl HttpTarget {
             secrets.extend(lease.secrets());
         }
         let response = response::read(incoming, self.response_bytes, deadline, keep_headers).await;
-        let ending = match (status, contract) {
-            _ if is_token_stale => Ending::StaleToken,
-            (412, Some(&Contract::Conditional { expects_412 })) => {
-                Ending::ConditionFailed { is_expected: expects_412 }
-            }
-            (207, Some(_)) => Ending::MultiStatus,
-            _ => Ending::Status(status),
-        };
-        // That one part of a batch is absent does not make all of it safe to send again.
-        let caution = Caution { may_land_later: matches!(ending, Ending::MultiStatus), no_resend: false };
+        let ending = if is_token_stale { Ending::StaleToken } else { Ending::of_status(status, contract) };
         let cause = is_token_stale.then(|| "the access token is no longer accepted".to_owned());
-        Some(Reply { retry_after_ms, cause, caution, secrets, ..Reply::answered(verdict(ending), response) })
+        Some(Reply { retry_after_ms, cause, secrets, ..ending.with_response(response) })
     }
 
     /// Sends each copy of a request only if the server has turned the one before away. Returns the response with
@@ -213,5 +204,5 @@ impl HttpTarget {
 }
 
 fn failure(ending: Ending, cause: impl Into<String>) -> Reply {
-    Reply::unanswered(verdict(ending), cause)
+    ending.without_response(cause)
 }

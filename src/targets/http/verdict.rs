@@ -2,7 +2,7 @@
 
 use std::time::SystemTime;
 
-use crate::model::Verdict;
+use crate::model::{Caution, Contract, Reply, Response, Verdict};
 
 /// A longer `Retry-After` is more likely a mistake than a plan.
 const MAX_RETRY_AFTER_MS: u64 = 24 * 3600 * 1000;
@@ -24,6 +24,29 @@ pub enum Ending {
     ConditionFailed {
         is_expected: bool,
     },
+}
+
+impl Ending {
+    /// `contract` is `None` for a lookup or a probe.
+    pub fn of_status(status: u16, contract: Option<&Contract>) -> Self {
+        match (status, contract) {
+            (412, Some(&Contract::Conditional { expects_412 })) => {
+                Self::ConditionFailed { is_expected: expects_412 }
+            }
+            (207, Some(_)) => Self::MultiStatus,
+            _ => Self::Status(status),
+        }
+    }
+
+    pub fn with_response(self, response: Response) -> Reply {
+        // That one part of a batch is absent does not make all of it safe to send again.
+        let caution = Caution { may_land_later: matches!(self, Self::MultiStatus), no_resend: false };
+        Reply { caution, ..Reply::answered(verdict(self), response) }
+    }
+
+    pub fn without_response(self, cause: impl Into<String>) -> Reply {
+        Reply::unanswered(verdict(self), cause)
+    }
 }
 
 pub fn verdict(ending: Ending) -> Verdict {

@@ -2,8 +2,11 @@
 
 use serde::Serialize;
 
-use super::{scenario::Place, world::Ending};
-use crate::model::{Contract, Operation, OperationState};
+use super::world::Ending;
+use crate::{
+    model::{Contract, Operation, OperationState},
+    tools::rehearsal::Place,
+};
 
 #[derive(Clone, Copy, PartialEq, Serialize)]
 #[serde(rename_all = "snake_case")]

@@ -13,11 +13,13 @@ mod world;
 use std::{path::PathBuf, sync::Arc};
 
 use samples::Samples;
-pub use scenario::Place;
 pub use stand_in::Casting;
 
 use self::report::Report;
-use crate::{config::Config, tools::Failure};
+use crate::{
+    config::Config,
+    tools::{Failure, rehearsal::sample},
+};
 
 pub struct Options {
     pub config: PathBuf,
@@ -34,6 +36,6 @@ pub fn run(options: Options) -> Result<Report, Failure> {
     let casting = Casting::new(&config, options.outputs, options.distrust)?;
     let path = options.samples.map_or_else(|| samples::beside(&options.config, &config), Ok)?;
     let samples = Samples::read(&path, &config)?;
-    config.decode = samples::rules(&config.decode);
+    config.decode = sample::rules(&config.decode);
     Ok(programme::rehearse(&Arc::new(config), &casting, samples)?)
 }

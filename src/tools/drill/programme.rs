@@ -6,13 +6,14 @@ use super::{
     judge::judge,
     report::{Outcome, Report, Row, Table},
     samples::{Sample, Samples, what_to_supply},
-    scenario::{Mishap, Place, Scenario},
+    scenario::{Mishap, Scenario},
     stand_in::Casting,
-    world::{Ending, START_MS, place_of, play},
+    world::{Ending, play},
 };
 use crate::{
     config::{Config, Workflow},
     model::{Code, Fault, Operation, Problem},
+    tools::rehearsal::{Place, START_MS, place_of},
 };
 
 const DAY_MS: u64 = 86_400_000;
@@ -39,12 +40,10 @@ pub fn rehearse(config: &Arc<Config>, casting: &Casting, samples: Samples) -> Re
     programme.rehearse_together(&mut matched)?;
     let Programme { mut report, tested, .. } = programme;
     (report.samples, report.unread_from) = (matched.len(), samples.cut_at);
-    for workflow in &config.workflows {
-        for step in workflow.all_steps() {
-            match (Place { workflow, step }) {
-                place if tested.contains(&place.label()) => report.trust(place, config, casting),
-                place => report.untested.push(place.label()),
-            }
+    for place in Place::all(config) {
+        match tested.contains(&place.label()) {
+            true => report.trust(place, config, casting),
+            false => report.untested.push(place.label()),
         }
     }
     if tested.is_empty() {

@@ -7,11 +7,14 @@ use std::{
 
 use serde::Serialize;
 
-use super::{judge::Breach, scenario::Place, stand_in::Casting};
+use super::{judge::Breach, stand_in::Casting};
 use crate::{
     config::{Config, Workflow},
     model::{Code, Contract, Problem},
-    tools::text::{counted, listed, printable, span},
+    tools::{
+        rehearsal::Place,
+        text::{counted, listed, printable, span},
+    },
 };
 
 #[derive(Default, Serialize)]

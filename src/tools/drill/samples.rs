@@ -1,28 +1,27 @@
-//! The user's sample events, and the records that bring them to the engine.
+//! The user's sample events, and the variants that a drill makes of them.
 
 use std::path::{Path, PathBuf};
 
-use bytes::Bytes;
 use jiff::{SignedDuration, Timestamp};
-use serde::Deserialize;
-use serde_json::{Value, value::RawValue};
+use serde_json::Value;
 
-use super::world::START_MS;
 use crate::{
     config::{Config, Workflow, is_older},
-    decode::file::Records,
-    model::{Code, DecodeRules, Decoded, Digest, Event, EventId, Field, Payload, Problem, Record, Shape},
+    model::{Code, Decoded, Event, EventId, Payload, Problem},
     tools::{
         Failure,
-        check::{Matching, sole_topic},
+        check::Matching,
         open_input,
+        rehearsal::{
+            START_MS,
+            sample::{self, Entry},
+        },
     },
 };
 
 const MAX_SAMPLES: usize = 200;
 /// How many values of a payload are tried, in search of its version.
 const MAX_VALUES: usize = 2000;
-const ID_HEADER: &str = "oncebox-drill-id";
 
 #[derive(Clone)]
 pub struct Sample {
@@ -37,16 +36,6 @@ pub struct Samples {
     pub unreadable: Vec<(usize, Problem)>,
     /// The first entry that was left out for the limit.
     pub cut_at: Option<usize>,
-}
-
-/// An event as `POST /v1/events` takes it.
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-struct Plain {
-    id: Option<Value>,
-    r#type: Option<String>,
-    key: Option<Value>,
-    payload: Box<RawValue>,
 }
 
 pub fn beside(config_file: &Path, config: &Config) -> Result<PathBuf, Problem> {
@@ -73,15 +62,18 @@ pub fn what_to_supply(config: &Config) -> String {
 impl Samples {
     pub fn read(path: &Path, config: &Config) -> Result<Self, Failure> {
         let mut samples = Self::default();
-        for (number, item) in (1..).zip(Records::new(open_input(path)?, config.decode.max_record_bytes)) {
+        for (number, item) in (1..).zip(sample::entries(open_input(path)?, config, START_MS)) {
             if samples.events.len() + samples.unreadable.len() == MAX_SAMPLES {
                 samples.cut_at = Some(number);
                 break;
             }
-            let record =
+            let entry =
                 item.map_err(|error| Problem::new(error.code(), format!("{}, {error}", path.display())))?;
-            let decoded = plain(&record, number, config);
-            match decoded.map(Decoded::Event).map_or_else(|| crate::registry::decode(&record, config), Ok)? {
+            let decoded = match entry {
+                Entry::Plain(event) => Decoded::Event(event),
+                Entry::Record(record) => crate::registry::decode(&record, config)?,
+            };
+            match decoded {
                 Decoded::Event(event) => samples.add(number, event),
                 Decoded::Invalid(invalid) => samples.unreadable.push((number, invalid.problem)),
                 Decoded::Skip(_) => {}
@@ -100,69 +92,7 @@ impl Samples {
     }
 }
 
-fn plain(record: &Record, number: usize, config: &Config) -> Option<Event> {
-    let value = record.value.as_ref().filter(|_| record.key.is_none() && record.headers.is_empty())?;
-    let Plain { id, r#type: kind, key, payload } = serde_json::from_slice(value)
-        .ok()
-        .filter(|plain: &Plain| plain.r#type.is_some() || plain.key.is_some())?;
-    let text = |value: Value| value.as_str().map_or_else(|| value.to_string(), str::to_owned);
-    let id = id.map_or_else(|| format!("00000000-0000-4000-8000-{number:012}"), text);
-    let on_topic = |topic: String| Event {
-        id: EventId::new(&topic, &id),
-        kind: kind.clone(),
-        key: key.clone().map(text),
-        topic: topic.into(),
-        headers: [("id".into(), Some(id.clone().into()))].into(),
-        payload: Payload::Json(payload.get().to_owned().into()),
-        created_ms: Some(START_MS),
-        digest: Digest::of(value),
-        former: None,
-    };
-    // It names no topic, so it gets the first on which a workflow would take it.
-    let read = config.kafka.iter().flat_map(|kafka| kafka.topics.clone());
-    let filters = read.chain(config.workflows.iter().flat_map(|workflow| Matching::of(workflow).topics));
-    let topics = filters.filter_map(|filter| sole_topic(&filter.replace(".*", "x").replace(".+", "x"), true));
-    let mut events = topics.chain([config.inbound_topic()]).map(on_topic);
-    let is_taken =
-        |event: &Event| config.workflows.iter().any(|workflow| workflow.matches(event) != Ok(false));
-    events.find(is_taken).or_else(|| Some(on_topic(config.inbound_topic())))
-}
-
-/// How the engine reads what [`Sample::record`] makes. The user's own rules have been applied by then.
-pub fn rules(own: &DecodeRules) -> DecodeRules {
-    DecodeRules {
-        shape: Shape::Opaque,
-        id: Some(Field::Header(ID_HEADER.to_owned())),
-        max_record_bytes: usize::MAX,
-        max_json_depth: own.max_json_depth,
-        ..DecodeRules::default()
-    }
-}
-
 impl Sample {
-    pub fn record(&self, offset: i64) -> Record {
-        let event = &self.event;
-        let quoted = |text: &str| Bytes::from(Value::from(text).to_string());
-        let own = [
-            (ID_HEADER, Some(event.id.to_string())),
-            ("eventtype", event.kind.clone()),
-            ("createdat", event.created_ms.map(|ms| ms.to_string())),
-        ];
-        let own = own.into_iter().filter_map(|(name, text)| Some((name.into(), Some(quoted(&text?)))));
-        Record {
-            topic: event.topic.clone(),
-            partition: 0,
-            offset,
-            timestamp_ms: None,
-            key: event.key.as_deref().map(quoted),
-            headers: event.headers.iter().cloned().chain(own).collect(),
-            value: match &event.payload {
-                Payload::Null => None,
-                Payload::Json(bytes) | Payload::Bytes(bytes) => Some(bytes.clone()),
-            },
-        }
-    }
-
     /// Another event for the same key, with one value raised so that its version is higher.
     pub fn successor(&self, workflow: &Workflow) -> Option<Self> {
         let version = |event: &Event| workflow.lateness.version_of(&workflow.name, event).ok().flatten();

@@ -1,9 +1,6 @@
 //! What goes wrong in one rehearsal.
 
-use crate::{
-    config::{Step, Workflow},
-    engine::Route,
-};
+use crate::{config::Step, tools::rehearsal::Place};
 
 /// What happens to one step. A rejection or a refusal lasts; the others strike its first attempt.
 #[derive(Clone, Copy, PartialEq)]
@@ -40,29 +37,6 @@ impl Mishap {
             Self::PreconditionNo => "precondition says no",
             Self::ApprovalRejected => "approval rejected",
         }
-    }
-}
-
-/// One step of one workflow.
-#[derive(Clone, Copy)]
-pub struct Place<'a> {
-    pub workflow: &'a Workflow,
-    pub step: &'a Step,
-}
-
-impl Place<'_> {
-    pub fn is(&self, other: Place) -> bool {
-        self.workflow.id == other.workflow.id && self.step.id == other.step.id
-    }
-
-    pub fn label(&self) -> String {
-        format!("{}.{}", self.workflow.name, self.step.name)
-    }
-}
-
-impl<'a> From<&'a Route> for Place<'a> {
-    fn from(route: &'a Route) -> Self {
-        Self { workflow: &route.definition, step: &route.step }
     }
 }
 

@@ -4,11 +4,11 @@ use std::collections::BTreeMap;
 
 use serde_json::Value;
 
-use super::scenario::Place;
 use crate::{
     config::{Answer, Config},
     engine::Call,
     model::{Code, Contract, Details, OperationKey, Problem, Reply, Response, Verdict},
+    tools::rehearsal::Place,
 };
 
 /// What the user has said of the stand-ins.
@@ -31,14 +31,9 @@ impl Casting {
         if let Some(name) = distrusted.iter().find(|name| !targets.contains(name)) {
             return Err(unknown("--distrust", name, &targets));
         }
-        let mut spellings = Vec::new();
-        for workflow in &config.workflows {
-            for step in workflow.all_steps() {
-                spellings.extend(
-                    step.output_names.iter().map(|name| spellings_of(Place { workflow, step }, name)),
-                );
-            }
-        }
+        let spellings: Vec<_> = Place::all(config)
+            .flat_map(|place| place.step.output_names.iter().map(move |name| spellings_of(place, name)))
+            .collect();
         if let Some((name, _)) = outputs.iter().find(|(name, _)| !spellings.as_flattened().contains(name)) {
             let short: Vec<String> = spellings.into_iter().map(|[_, short]| short).collect();
             return Err(unknown("--output", name, &short));

@@ -4,28 +4,20 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use super::{
     samples::Sample,
-    scenario::{Mishap, Place, Scenario},
+    scenario::{Mishap, Scenario},
     stand_in::{Casting, Log, reply},
 };
 use crate::{
     config::{Answer, Config},
     engine::{
-        Call, Now, Resolution, Returned, Setup, State, Verb,
-        driver::Driver,
-        memory::{Forgetting, MemoryJournal, MemoryStore, decode_event},
+        Call, Resolution, Returned, Verb,
+        memory::{Forgetting, MemoryStore},
     },
-    model::{
-        Code, EventState, Fault, Operation, OperationState, Record, Reply, Report, ShardId, ShardMeta,
-        SourceBinding, Verdict,
-    },
+    model::{Code, EventState, Fault, Operation, OperationState, Record, Reply, Report, Verdict},
+    tools::rehearsal::{Place, REST_WITHIN_TURNS, Stage, Worker, clock},
 };
 
-/// 2026-01-01. Any fixed time will do, and makes every drill come out the same.
-pub const START_MS: i64 = 1_767_225_600_000;
 const REPLY_MS: u64 = 1;
-const MAX_TURNS: usize = 1_000_000;
-
-type Worker = Driver<MemoryStore>;
 
 pub struct Ending {
     /// One for each sample. `None` if it was never read.
@@ -46,49 +38,17 @@ pub fn play(
         topics.entry(&*sample.event.topic).or_default().push(at);
     }
     for places in topics.into_values() {
-        let environment = |name: &str| std::env::var(name).ok();
-        // Not named after its topic, since the inbound one would be read by rules of its own.
-        let setup = Setup { config: config.clone(), shard: ShardId::new("drill", 0), environment, seed: 0 };
-        let binding =
-            SourceBinding { cluster: Some("drill".to_owned()), partitions: 1, ..SourceBinding::default() };
-        let mut journal =
-            MemoryJournal::starting_with(ShardMeta { binding, clock_ms: START_MS, ..ShardMeta::default() });
-        let worker =
-            journal.open_unlimited(setup.clone(), MemoryStore::new(Forgetting::Never), clock(now_ms))?;
-        let (source, agenda, log) = (Vec::new(), Vec::new(), &mut ending.log);
-        let mut world = World {
-            setup,
-            casting,
-            scenario,
-            has_struck: false,
-            now_ms,
-            source,
-            journal,
-            worker,
-            agenda,
-            log,
-        };
+        let stage = Stage::open(config, Stage::shard(0), MemoryStore::new(Forgetting::Never), now_ms)?;
+        let (agenda, log) = (Vec::new(), &mut ending.log);
+        let mut world = World { config, casting, scenario, has_struck: false, now_ms, stage, agenda, log };
         let own: Vec<&Sample> = places.iter().map(|at| samples[*at]).collect();
         world.run(&own)?;
-        let engine = world.worker.engine();
-        let finished: Vec<EventState> =
-            engine.store.ledger.borrow().receipts().into_values().map(decode_event).collect();
-        for (offset, at) in (0..).zip(places) {
-            let mut known = open_events(engine.state()).chain(&finished);
-            ending.events[at] = known.find(|event| event.offset == Some(offset)).cloned();
+        for (event, at) in world.stage.events().into_iter().zip(places) {
+            ending.events[at] = event;
         }
         now_ms = world.now_ms;
     }
     Ok(ending)
-}
-
-pub fn place_of<'a>(config: &'a Config, operation: &Operation) -> Option<Place<'a>> {
-    let workflow = config.workflows.iter().find(|workflow| Some(workflow.version()) == operation.workflow)?;
-    Some(Place { workflow, step: workflow.step_of(operation)? })
-}
-
-fn clock(now_ms: u64) -> Now {
-    Now { wall_ms: START_MS.saturating_add_unsigned(now_ms), monotonic_ms: now_ms }
 }
 
 enum Arrival {
@@ -99,14 +59,12 @@ enum Arrival {
 }
 
 struct World<'a> {
-    setup: Setup,
+    config: &'a Config,
     casting: &'a Casting,
     scenario: Scenario<'a>,
     has_struck: bool,
     now_ms: u64,
-    source: Vec<Record>,
-    journal: MemoryJournal,
-    worker: Worker,
+    stage: Stage,
     agenda: Vec<(u64, Arrival)>,
     log: &'a mut Log,
 }
@@ -125,13 +83,13 @@ impl World<'_> {
 
     fn publish(&mut self, samples: &[&Sample]) {
         for sample in samples {
-            self.source.push(sample.record(self.source.len() as i64));
+            self.stage.publish(&sample.event);
         }
     }
 
     fn settle(&mut self) -> Result<(), Fault> {
-        for _ in 0..MAX_TURNS {
-            self.worker.tick(clock(self.now_ms));
+        for _ in 0..REST_WITHIN_TURNS {
+            self.stage.worker.tick(clock(self.now_ms));
             if !self.turn()? {
                 let Some(next_ms) = self.next_ms() else { return Ok(()) };
                 self.now_ms = next_ms.max(self.now_ms + 1);
@@ -144,17 +102,17 @@ impl World<'_> {
     fn turn(&mut self) -> Result<bool, Fault> {
         let mut busy = self.take_arrivals()? | self.decide()?;
         // Before any claim, so that a crash at a claim loses no reply and no decision.
-        self.worker.write()?;
+        self.stage.worker.write()?;
         busy |= self.carry_out()?;
-        self.worker.turn(&mut self.source.as_slice(), || clock(self.now_ms))?;
+        self.stage.turn(self.now_ms)?;
         let is_doomed = |(operation, place): (&Operation, Place)| {
             operation.claim.is_some() && self.scenario.mishap_at(place) == Some(Mishap::CrashBeforeClaim)
         };
-        if !self.has_struck && self.open_operations().any(is_doomed) {
+        if !self.has_struck && self.stage.open_operations().any(is_doomed) {
             self.has_struck = true;
             self.take_over()?;
         }
-        Ok(self.carry_out()? || busy || self.worker.is_due(self.now_ms))
+        Ok(self.carry_out()? || busy || self.stage.worker.is_due(self.now_ms))
     }
 
     /// `None` once only a person could change anything.
@@ -162,43 +120,38 @@ impl World<'_> {
         // A held operation gets the time in which its rechecks must find whatever there is to find.
         let is_awaited = |(operation, place): (&Operation, Place)| {
             let rechecked = place.step.lookup.as_ref().zip(operation.doubt.and(operation.attempts.last()));
-            operation.late_arrival_wait_ms.is_some()
-                || rechecked.is_some_and(|(lookup, last)| {
-                    let told_ms = last.at_ms.saturating_add_unsigned(self.visible_within_ms(place));
-                    clock(self.now_ms).wall_ms <= told_ms.saturating_add_unsigned(lookup.timing.recheck_ms)
-                })
+            rechecked.is_some_and(|(lookup, last)| {
+                let told_ms = last.at_ms.saturating_add_unsigned(self.visible_within_ms(place));
+                clock(self.now_ms).wall_ms <= told_ms.saturating_add_unsigned(lookup.timing.recheck_ms)
+            })
         };
         let goes_on = !self.agenda.is_empty()
-            || !self.worker.engine().is_settled()
-            || self.open_operations().any(is_awaited);
+            || !self.stage.is_at_rest()
+            || self.stage.open_operations().any(is_awaited);
         goes_on.then(|| {
-            self.agenda.iter().map(|(at_ms, _)| *at_ms).fold(self.worker.next_wake_ms(self.now_ms), u64::min)
+            self.agenda
+                .iter()
+                .map(|(at_ms, _)| *at_ms)
+                .fold(self.stage.worker.next_wake_ms(self.now_ms), u64::min)
         })
     }
 
     /// From a claim until its absence can be believed, with a minute to spare.
     fn visible_within_ms(&self, place: Place) -> u64 {
-        let target = self.setup.config.targets.iter().find(|target| target.name == place.step.target);
+        let target = self.config.targets.iter().find(|target| target.name == place.step.target);
         let timeout_ms = target.map_or(0, |target| target.timeout.as_millis() as u64);
         timeout_ms + place.step.lookup.as_ref().map_or(0, |lookup| lookup.timing.lag_ms) + 60_000
     }
 
-    fn open_operations(&self) -> impl Iterator<Item = (&Operation, Place<'_>)> {
-        let operations = open_events(self.worker.engine().state()).flat_map(|event| &event.operations);
-        operations.filter_map(|operation| Some((operation, place_of(&self.setup.config, operation)?)))
-    }
-
-    /// A new worker opens the journal, with no ledger. Returns the old one.
+    /// Returns the old worker, whose replies are lost.
     fn take_over(&mut self) -> Result<Worker, Fault> {
         self.agenda.retain(|(_, arrival)| !matches!(arrival, Arrival::Reply(_)));
-        let store = self.worker.engine().store.without_ledger();
-        let successor = self.journal.open_unlimited(self.setup.clone(), store, clock(self.now_ms))?;
-        Ok(std::mem::replace(&mut self.worker, successor))
+        self.stage.take_over(self.now_ms)
     }
 
     /// Says whether the worker wrote.
     fn carry_out(&mut self) -> Result<bool, Fault> {
-        let Some(written) = self.journal.carry_out(&mut self.worker)? else { return Ok(false) };
+        let Some(written) = self.stage.carry_out()? else { return Ok(false) };
         let mut fatal = None;
         for call in written.calls {
             match self.scenario.mishap_at(Place::from(&*call.route)) {
@@ -284,8 +237,8 @@ impl World<'_> {
         let any = !due.is_empty();
         for (_, arrival) in due {
             match arrival {
-                Arrival::Reply(returned) => self.worker.returned(*returned),
-                Arrival::Webhook(report) => _ = self.worker.engine_mut().confirm(&report),
+                Arrival::Reply(returned) => self.stage.worker.returned(*returned),
+                Arrival::Webhook(report) => _ = self.stage.worker.engine_mut().confirm(&report),
                 Arrival::LateCall(late) => self.land(late.0, late.1)?,
             }
         }
@@ -299,7 +252,7 @@ impl World<'_> {
         replaced.returned(Returned { reply, ..Returned::unsent(call) });
         let mut no_more: &[Record] = &[];
         replaced.turn(&mut no_more, || clock(self.now_ms))?;
-        let calls = match self.journal.carry_out(&mut replaced) {
+        let calls = match self.stage.journal.carry_out(&mut replaced) {
             Err(Fault::Fenced) => Vec::new(),
             written => written?.unwrap_or_default().calls,
         };
@@ -323,15 +276,12 @@ impl World<'_> {
             };
             Some((operation.key, action))
         };
-        let (decisions, mut any) = (self.open_operations().filter_map(decision).collect::<Vec<_>>(), false);
+        let (decisions, mut any) =
+            (self.stage.open_operations().filter_map(decision).collect::<Vec<_>>(), false);
         for (key, action) in decisions {
             let resolution = Resolution::new(key, action, "drill", "a rehearsal");
-            any |= matches!(self.worker.engine_mut().execute(resolution)?, Some(Ok(_)));
+            any |= matches!(self.stage.worker.engine_mut().execute(resolution)?, Some(Ok(_)));
         }
         Ok(any)
     }
-}
-
-fn open_events(state: &State) -> impl Iterator<Item = &EventState> {
-    state.open_numbers().into_iter().filter_map(|number| state.event(number))
 }

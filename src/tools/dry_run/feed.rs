@@ -17,7 +17,6 @@ use super::{
 };
 use crate::{
     config::{Config, Kafka, Recognition, Start, is_topic_name},
-    decode::file::Records,
     engine::{
         log::startup::{self, Arrival, Source},
         memory::{Forgetting, MemoryStore},
@@ -26,7 +25,12 @@ use crate::{
     kafka::Cluster,
     model::{Code, Fault, Origin, Problem, Record, ShardId},
     runtime::handled_until,
-    tools::{Failure, drill::Casting, text::counted},
+    tools::{
+        Failure,
+        drill::Casting,
+        rehearsal::sample::{self, Entry},
+        text::counted,
+    },
 };
 
 const CONNECT: Duration = Duration::from_secs(5);
@@ -54,9 +58,12 @@ impl Feed {
     }
 
     pub fn read_file(&mut self, file: impl BufRead) -> Result<(), Failure> {
-        for (place, entry) in (0..).zip(Records::new(file, self.config.decode.max_record_bytes)) {
-            let record = match entry {
-                Ok(record) => record,
+        let config = self.config.clone();
+        for (place, entry) in (0..).zip(sample::entries(file, &config, wall_ms())) {
+            let (record, prefix) = match entry {
+                Ok(Entry::Record(record)) => (record, String::new()),
+                // It is no record that `decode` could read, so its shard is an inbound one.
+                Ok(Entry::Plain(event)) => (sample::record(&event, place), config.inbound_topic() + "."),
                 Err(error) if error.raw().is_none() => {
                     return Err(Problem::new(Code::FileUnreadable, error.to_string()).into());
                 }
@@ -67,7 +74,8 @@ impl Feed {
                     continue;
                 }
             };
-            let id = ShardId::new(if is_topic_name(&record.topic) { &record.topic } else { "file" }, 0);
+            let topic = if is_topic_name(&record.topic) { &record.topic } else { "file" };
+            let id = ShardId::new(&(prefix + topic), 0);
             if !self.shards.contains_key(&id) {
                 self.open(&id, &Source { partitions: 1, ..Source::default() }, None)?;
             }

@@ -12,6 +12,8 @@ use crate::{
     tools::text::{counted, json_line, printable},
 };
 
+pub const STAND_INS: &str = "stand_ins";
+
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Kind {
@@ -114,12 +116,22 @@ pub struct Printer {
     json: bool,
     records: usize,
     counts: BTreeMap<Kind, usize>,
+    template_failures: usize,
+    /// Whether a stand-in may have caused one of them.
+    blames_stand_in: bool,
     is_closed: bool,
 }
 
 impl Printer {
     pub fn new(json: bool) -> Self {
-        Self { json, records: 0, counts: BTreeMap::new(), is_closed: false }
+        Self {
+            json,
+            records: 0,
+            counts: BTreeMap::new(),
+            template_failures: 0,
+            blames_stand_in: false,
+            is_closed: false,
+        }
     }
 
     /// All that came of one record.
@@ -131,6 +143,10 @@ impl Printer {
         let mut out = Vec::new();
         for line in lines {
             *self.counts.entry(line.kind).or_default() += 1;
+            if line.code.as_ref().is_some_and(Code::is_template_failure) {
+                self.template_failures += 1;
+                self.blames_stand_in |= line.assumes.contains(&STAND_INS);
+            }
             match line.kind {
                 Kind::BeforeStart => {}
                 _ if self.json => json_line(&mut out, line)?,
@@ -142,6 +158,21 @@ impl Printer {
 
     pub fn is_closed(&self) -> bool {
         self.is_closed
+    }
+
+    pub fn verdict(&self) -> Result<(), Problem> {
+        let hint = match self.blames_stand_in {
+            true => {
+                " If it failed on a stand-in for an earlier step's output, give a real one with --output."
+            }
+            false => "",
+        };
+        let why = format!(
+            "a template failed {}, where a real run would hold the event. Nothing was sent or written. Correct the \
+             template or the event.{hint}",
+            counted(self.template_failures, "time")
+        );
+        if self.template_failures == 0 { Ok(()) } else { Err(Problem::new(Code::DryRunFailed, why)) }
     }
 
     /// Returns the summary.

@@ -54,11 +54,12 @@ pub async fn run(options: Options, config: Config, stopped: impl Future<Output =
         () = stopped => false,
     };
     // A pager that has stopped reading keeps the lock.
-    if let Some(mut printer) = printer.try_lock_for(Duration::from_secs(1)) {
+    let verdict = printer.try_lock_for(Duration::from_secs(1)).map_or(Ok(()), |mut printer| {
         eprintln!("{}", printer.close());
-    }
+        printer.verdict()
+    });
     if must_end && !has_ended {
         return Err(Problem::new(Code::Interrupted, "the dry run was stopped before the end.").into());
     }
-    Ok(())
+    Ok(verdict?)
 }

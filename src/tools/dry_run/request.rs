@@ -2,19 +2,17 @@
 
 use std::sync::Arc;
 
-use reqwest::header::HeaderMap;
-
-use super::lines::Shown;
+use super::lines::{STAND_INS, Shown};
 use crate::{
     admin::mask::{Masker, WITHHELD},
-    config::{Config, Earlier, Service, Step},
+    config::{Config, Earlier, Step},
     engine::Call,
-    model::{Details, Event, Request},
-    targets::fulfil,
-    tools::drill::{Casting, Place},
+    model::{Details, Event},
+    tools::{
+        drill::Casting,
+        rehearsal::{Place, with_key},
+    },
 };
-
-pub const STAND_INS: &str = "stand_ins";
 
 /// Fails if the target's client would refuse to send it.
 pub fn show(
@@ -42,23 +40,6 @@ pub fn show(
         headers: request.headers.into_iter().map(|(name, value)| (name, text(&value))).collect(),
         body: masker.text(&request.body),
     })
-}
-
-/// With the key where an HTTP target's contract wants it.
-fn with_key(call: &Call, request: &Request) -> Result<Request, &'static str> {
-    let (mut request, contract) = (request.clone(), &call.route.terms.contract);
-    if matches!(call.route.service.service, Service::Http(_)) {
-        let parsed = request
-            .headers
-            .iter()
-            .filter_map(|(name, value)| Some((name.parse().ok()?, value.parse().ok()?)));
-        let mut headers: HeaderMap =
-            parsed.collect::<Vec<(reqwest::header::HeaderName, _)>>().into_iter().collect();
-        request.body = fulfil(contract, &request, &mut headers)?;
-        let sent = |name: &str| Some((name.to_lowercase(), headers.get(name)?.to_str().ok()?.to_owned()));
-        request.headers.extend(contract.key_header().and_then(sent));
-    }
-    Ok(request)
 }
 
 pub fn assumptions(step: &Step, earlier: &Earlier) -> Vec<&'static str> {

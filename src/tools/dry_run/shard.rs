@@ -3,12 +3,13 @@
 use std::{cell::RefCell, collections::BTreeMap, rc::Rc, sync::Arc, time::Instant};
 
 use super::{
-    lines::{Kind, Line, Named},
+    lines::{Kind, Line, Named, STAND_INS},
     receipt_cap::ReceiptCap,
-    request::{self, STAND_INS},
+    request,
 };
 use crate::{
-    config::{Answer, Config},
+    config::{Answer, Config, is_inbound},
+    decode::decode,
     engine::{
         Call, Now, Resolution, Returned, Setup, State, Store, Verb,
         driver::Driver,
@@ -29,6 +30,7 @@ pub struct Shard {
     journal: MemoryJournal,
     cap: Rc<RefCell<ReceiptCap>>,
     config: Arc<Config>,
+    id: ShardId,
     opened: Instant,
 }
 
@@ -63,12 +65,12 @@ impl Shard {
         let mut journal = MemoryJournal::starting_with(meta);
         let setup = Setup {
             config: config.clone(),
-            shard: id,
+            shard: id.clone(),
             environment: |name| std::env::var(name).ok(),
             seed: 0,
         };
         let driver = journal.open_unlimited(setup, store, now)?;
-        Ok(Self { driver, journal, cap, config, opened: Instant::now() })
+        Ok(Self { driver, journal, cap, config, id, opened: Instant::now() })
     }
 
     pub fn state(&self) -> &State {
@@ -138,7 +140,10 @@ impl Shard {
     }
 
     fn read(&self, record: &Record) -> Result<(Decoded, Line), Fault> {
-        let decoded = registry::decode(record, &self.config).map_err(Fault::Stop)?;
+        let decoded = match is_inbound(&self.id.topic) {
+            true => decode(record, &self.config.decode_rules(&self.id.topic)),
+            false => registry::decode(record, &self.config).map_err(Fault::Stop)?,
+        };
         let (id, event_type) = match &decoded {
             Decoded::Event(event) => (Some(&event.id), event.kind.clone()),
             Decoded::Invalid(invalid) => (invalid.id.as_ref(), None),

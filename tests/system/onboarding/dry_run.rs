@@ -5,10 +5,16 @@ use serde_json::{Value, json};
 use super::{assert_has, json_lines, said};
 use crate::support::*;
 
+/// What it prints. It must fail just if that tells of a failed template.
 fn dry_run(instance: &Instance, records: &[Record], flags: &[&str]) -> String {
     let file = instance.path("records.jsonl");
     fs::write(&file, records.iter().map(|record| record.line("orders")).collect::<String>()).unwrap();
-    instance.cli(&[&["run", "--dry-run", "--from", file.to_str().unwrap()], flags].concat())
+    let output = instance.try_cli(&[&["run", "--dry-run", "--from", file.to_str().unwrap()], flags].concat());
+    let (all, printed) = (said(&output), String::from_utf8(output.stdout).unwrap());
+    let has_failed = printed.contains("TEMPLATE_");
+    assert_eq!(output.status.code(), Some(has_failed.into()), "{all}");
+    assert_eq!(all.contains("DRY_RUN_FAILED"), has_failed, "{all}");
+    printed
 }
 
 /// Each line's kind, step and code.

@@ -32,6 +32,7 @@ use crate::{
         template::{CompileContext, Scope, compile_expression},
     },
 };
+pub use schema::to_json;
 
 const MAX_SEARCH_FIELDS: usize = 8;
 

@@ -59,7 +59,7 @@ fn without_variables(text: &str, at: Position, field: &Field) -> Result<String, 
     }
 }
 
-fn to_json(
+pub fn to_json(
     node: &Node,
     text_of: &dyn Fn(&str, Position) -> Result<String, Mistake>,
 ) -> Result<Value, Mistake> {
