@@ -58,6 +58,7 @@ mod outages;
 mod postgres;
 mod presets;
 mod privacy;
+mod recipes;
 mod recognition;
 mod recover;
 mod reference;

@@ -106,13 +106,15 @@ fn every_example_passes() {
     let payload = json!({
         "total": 1999, "amount": 1999, "currency": "eur", "customer": "cus_1", "payment_method": "pm_1",
         "paypal_order": "5O190127TN364715T", "email": "buyer@example.com", "placed_at": 1767323045,
+        "items": [{ "sku": "tea" }, { "sku": "pot" }], "revision": 1, "status": "paid",
     });
     let kinds = ["OrderPaid", "OrderPlaced", "OrderShipped"];
     let usual = kinds.map(|kind| paid("42", payload.clone()).replace("OrderPaid", kind)).concat();
     let (mut oncebox, mut drilled_files) = (Instance::new(json!({})), 0);
     for file in files_under(&repository_file("examples")) {
         let is_no_config =
-            ["deploy/kubernetes.yaml", "guard/policy.yaml"].iter().any(|it| file.ends_with(it));
+            ["deploy/kubernetes.yaml", "guard/policy.yaml"].iter().any(|it| file.ends_with(it))
+                || file.to_str().unwrap().ends_with(".test.yaml");
         if file.extension().is_some_and(|it| it == "yaml") && !is_no_config {
             let config = fs::read_to_string(&file).unwrap();
             for required in regex_lite::Regex::new(r"\$\{(\w+)\}").unwrap().captures_iter(&config) {
