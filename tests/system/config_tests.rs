@@ -1,6 +1,7 @@
 //! `oncebox test`, which needs no service.
 
 mod files;
+mod kinds;
 mod playing;
 
 use std::fs;

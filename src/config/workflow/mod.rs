@@ -12,8 +12,8 @@ use serde::Deserialize;
 
 #[cfg(feature = "guard")]
 pub use self::read::json_schema_in;
-pub use self::runs::FAILURE_RESPONSE;
 pub(super) use self::read::{read_workflows, to_json};
+pub use self::runs::FAILURE_RESPONSE;
 use super::{Oversight, error::Mistake, kafka::TopicFilter};
 use crate::{
     model::{Code, Event, Problem, Report, Version, Webhook},

@@ -28,11 +28,12 @@ pub struct Report {
 pub struct StepReport {
     pub workflow: String,
     pub step: String,
-    pub target: String,
+    /// `None` for a wait.
+    pub target: Option<String>,
     #[serde(skip)]
     pub action: String,
     pub contract: &'static str,
-    pub timeout_ms: u64,
+    pub timeout_ms: Option<u64>,
     pub after_timeout: Vec<String>,
     /// What comes before its call, and what undoes it.
     pub notes: Vec<String>,
@@ -114,11 +115,12 @@ impl Report {
         };
         for StepReport { workflow, step, target, action, timeout_ms, after_timeout, notes, .. } in &self.steps
         {
-            let timeout = span(*timeout_ms);
-            block(
-                &format!("{workflow}.{step}: {action} to {target}. With no reply in {timeout}:"),
-                after_timeout,
-            )?;
+            if let Some((target, timeout)) = target.as_ref().zip(timeout_ms.map(span)) {
+                block(
+                    &format!("{workflow}.{step}: {action} to {target}. With no reply in {timeout}:"),
+                    after_timeout,
+                )?;
+            }
             block(&format!("{workflow}.{step}, in its run:"), notes)?;
         }
         block("Found:", &self.facts)?;

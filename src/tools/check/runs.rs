@@ -17,13 +17,65 @@ fn can_fail(step: &Step) -> bool {
             .is_some_and(|precondition| precondition.otherwise == Some(Otherwise::Fail))
 }
 
-/// None for a compensation.
+/// The later calls that could fail its run. None for a compensation, or once the run has failed.
 fn steps_after<'a>(workflow: &'a Workflow, step: &Step) -> Vec<&'a Step> {
-    workflow.steps.iter().skip_while(|other| other.id != step.id).skip(1).map(|other| &**other).collect()
+    let later = workflow.steps.iter().skip_while(|other| other.id != step.id).skip(1);
+    later.map(|other| &**other).filter(|other| other.wait.is_none() && !other.is_on_failure).collect()
+}
+
+fn when_it_runs(workflow: &Workflow) -> String {
+    let failing = workflow.steps.iter().filter(|step| !step.is_on_failure && can_fail(step));
+    let failing: Vec<&str> = failing.map(|step| step.name.as_str()).collect();
+    let how = match failing[..] {
+        [] => "No step fails by itself: a rejected one is held, and `resolve KEY compensate` then fails it."
+            .into(),
+        _ => format!("That can happen at {}.", listed(failing)),
+    };
+    format!("It runs only once the run has failed and its compensations have ended. {how}")
+}
+
+fn of_wait(step: &Step) -> Vec<String> {
+    let Some(wait) = &step.wait else { return Vec::new() };
+    let length = match wait.until {
+        Some(_) => "until the time that its `until` gives".to_owned(),
+        None => format!("for {}", span(wait.length_ms)),
+    };
+    let own = format!(
+        "It sends nothing and waits {length}, also across restarts. `resolve KEY release` ends that early."
+    );
+    let unless = wait.unless.as_ref().map(|unless| {
+        let kind = if unless.types.is_empty() { "event".to_owned() } else { unless.types.join(" or ") };
+        format!("A later {kind} with the same topic and Kafka key that meets its `unless` skips the rest of the run.")
+    });
+    [own].into_iter().chain(unless).collect()
+}
+
+fn of_batch(step: &Step) -> Option<String> {
+    let batch = step.batch.as_ref()?;
+    let verdicts = match batch.reads_results() {
+        true => "Each gets its own verdict from the response's results.",
+        false => "A success counts for all of them.",
+    };
+    Some(format!(
+        "Up to {} events share one call, and each waits up to {} for others. {verdicts} A batch that is rejected \
+         whole is halved until the event at fault is alone.",
+        batch.size,
+        span(batch.wait_ms)
+    ))
 }
 
 pub fn notes(workflow: &Workflow, step: &Step) -> Vec<String> {
-    let mut said = Vec::new();
+    let mut said = Vec::from_iter(step.is_on_failure.then(|| when_it_runs(workflow)));
+    said.extend(of_wait(step).into_iter().chain(of_batch(step)));
+    if step.is_list() {
+        said.push(match workflow.steps.iter().any(|other| other.id == step.id) {
+            true => {
+                "Each item of its list is an operation with its own key, sent once the one before has ended."
+                    .into()
+            }
+            false => "It undoes each item that has succeeded, last first.".to_owned(),
+        });
+    }
     if step.is_model() {
         said.push("The model's answer is recorded once, and no retry of a later step asks again.".to_owned());
     }
@@ -49,11 +101,19 @@ pub fn notes(workflow: &Workflow, step: &Step) -> Vec<String> {
         ));
     }
     if step.compensation.is_some() {
-        let later = steps_after(workflow, step);
+        // A later item of its own list counts as a later step.
+        let later: Vec<_> =
+            step.is_list().then_some(step).into_iter().chain(steps_after(workflow, step)).collect();
         let failing: Vec<&str> =
             later.iter().filter(|step| can_fail(step)).map(|step| step.name.as_str()).collect();
         said.push(match (&later[..], &failing[..]) {
-            ([], _) => "It is never compensated, since no step comes after it.".to_owned(),
+            ([], _) if workflow.steps.last().is_some_and(|last| last.id == step.id) => {
+                "It is never compensated, since no step comes after it.".to_owned()
+            }
+            ([], _) => "It is never compensated automatically, since no later step can fail its run.".to_owned(),
+            _ if step.is_list() && !failing.is_empty() => {
+                format!("Its items are compensated if a later item or step fails, as {} can.", listed(failing))
+            }
             (_, []) => "It is never compensated automatically, since no later step can fail. A rejected one is held, \
                         and `resolve KEY compensate` then undoes this one."
                 .to_owned(),

@@ -9,7 +9,7 @@ use std::{
 use super::report::Report;
 use crate::config::Recognition;
 use crate::{
-    config::Config,
+    config::{Config, Earlier},
     decode::file::Records,
     engine::Route,
     model::{Code, Contract, Decoded, Event, OperationKey, Problem, Record},
@@ -115,10 +115,19 @@ impl<'a> Sample<'a> {
             workflow.admit(event)?;
             // A later step may read the outputs of an earlier one.
             let Some(step) = workflow.steps.first() else { continue };
-            let (key, earlier) = (OperationKey([0; 16]), Default::default());
-            if step.applies(event, key, &earlier)? {
-                step.render(event, key, &earlier)?;
+            let (key, none) = (OperationKey([0; 16]), Earlier::default());
+            let count = step.count_items(event, key, &none)?;
+            for index in 0..count {
+                let earlier =
+                    Earlier { item: step.is_list().then_some((index, count)), ..Earlier::default() };
+                if step.applies(event, key, &earlier)? {
+                    match step.due_ms(event, key, &earlier, jiff::Timestamp::now().as_millisecond()) {
+                        Some(due_ms) => due_ms.map(drop)?,
+                        None => step.render(event, key, &earlier).map(drop)?,
+                    }
+                }
             }
+            let Some(step) = workflow.steps.iter().find(|step| step.wait.is_none()) else { continue };
             if may_change_partition
                 && Route::new(workflow, step, self.config)?.terms.contract == Contract::None
             {

@@ -36,8 +36,23 @@ pub fn check(config: &Config, report: &mut Report) {
     let mut cut_by_drain = BTreeSet::new();
     for workflow in &config.workflows {
         check_topics(workflow, config, report);
-        for step in workflow.all_steps().filter(|step| step.wait.is_none()) {
-            let setting = format!("workflows.{}.steps.{}", workflow.name, step.name);
+        for step in workflow.all_steps() {
+            let part = if step.is_on_failure { "on_failure" } else { "steps" };
+            let setting = format!("workflows.{}.{part}.{}", workflow.name, step.name);
+            let without_call = StepReport {
+                workflow: workflow.name.clone(),
+                step: step.name.clone(),
+                target: None,
+                action: String::new(),
+                contract: name_of(&Contract::None),
+                timeout_ms: None,
+                after_timeout: Vec::new(),
+                notes: runs::notes(workflow, step),
+            };
+            if step.wait.is_some() {
+                report.steps.push(without_call);
+                continue;
+            }
             let route = match Route::new(workflow, step, config) {
                 Ok(route) => route,
                 Err(problem) => {
@@ -46,14 +61,12 @@ pub fn check(config: &Config, report: &mut Report) {
                 }
             };
             report.steps.push(StepReport {
-                workflow: workflow.name.clone(),
-                step: step.name.clone(),
-                target: step.target.clone(),
+                target: Some(step.target.clone()),
                 action: action(&route),
                 contract: name_of(&route.terms.contract),
-                timeout_ms: route.terms.timeout_ms,
+                timeout_ms: Some(route.terms.timeout_ms),
                 after_timeout: timeout::sentences(&route),
-                notes: runs::notes(workflow, step),
+                ..without_call
             });
             runs::check_irreversible(workflow, step, &setting, report);
             check_protection(&route, &setting, report);
@@ -85,7 +98,9 @@ fn action(route: &Route) -> String {
         Service::Effect => "the program's own effect".to_owned(),
         Service::Smtp(_) => "an email".to_owned(),
         Service::Postgres(_) => "a statement".to_owned(),
-        Service::Kafka(_) => "a record".to_owned(),
+        Service::Kafka(_) => {
+            route.step.constant_topic().map_or("a record".to_owned(), |topic| format!("a record for {topic}"))
+        }
     }
 }
 
@@ -106,6 +121,9 @@ fn check_protection(route: &Route, setting: &str, report: &mut Report) {
         None if *contract == Contract::None && may_create => {
             let which = if route.confirm().is_some() { "that no webhook settles " } else { "" };
             let remedy = match route.service.service {
+                Service::Http(_) | Service::Effect if route.step.batch.is_some() => {
+                    "Declare `idempotency` if the target honours a key for a whole batch, or a repeat is harmless."
+                }
                 Service::Http(_) | Service::Effect | Service::Kafka(_) => {
                     "Declare `idempotency` if the target honours a key or a repeat is harmless, or add a `lookup`."
                 }

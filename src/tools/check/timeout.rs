@@ -42,9 +42,13 @@ pub fn sentences(route: &Route) -> Vec<String> {
             format!("up to {} times", timing.attempts)
         };
         let also = if timing.before_send { " It also asks before the first send." } else { "" };
-        said.push(format!(
-            "A lookup asks {target} whether it took effect, {when}. Found counts as done.{also}"
-        ));
+        let asks = match route.service.service {
+            Service::Kafka(_) => {
+                "A lookup searches the topic for a record whose header `id` is its operation key".into()
+            }
+            _ => format!("A lookup asks {target} whether it took effect"),
+        };
+        said.push(format!("{asks}, {when}. Found counts as done.{also}"));
     }
     said.push(match &resend {
         Ok(how) => format!("It is sent again {how}."),
@@ -74,6 +78,9 @@ pub fn sentences(route: &Route) -> Vec<String> {
         said.push(format!(
             "A webhook at the endpoint {webhook} settles it, and is awaited for {deadline} from the last attempt.{also}"
         ));
+    }
+    if route.step.batch.is_some() {
+        said.push("All of this goes for its whole batch, which keeps its members and its bytes.".to_owned());
     }
     let held = if resend.is_ok() || route.can_learn() { "If it is still unsettled, it" } else { "It" };
     let recheck =

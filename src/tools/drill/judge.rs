@@ -47,7 +47,9 @@ pub fn judge(operation: &Operation, place: Place, ending: &Ending) -> Option<(Br
     }
     let mut all = ending.events.iter().flatten().flat_map(|event| &event.operations);
     let why = match (operation.state, effects.len()) {
-        (Succeeded | Compensated, 0) => format!("It reads {state}, and {target} never carried it out."),
+        (Succeeded | Compensated, 0) if place.step.wait.is_none() => {
+            format!("It reads {state}, and {target} never carried it out.")
+        }
         (Failed | Skipped | Cancelled, 1) if !place.step.is_model() => {
             format!("It reads {state}, and yet {target} carried it out.")
         }

@@ -6,14 +6,14 @@ use super::{
     judge::judge,
     report::{Outcome, Report, Row, Table},
     samples::{Sample, Samples, what_to_supply},
-    scenario::{Mishap, Scenario},
+    scenario::{Aim, Mishap, Scenario},
     stand_in::Casting,
     world::{Ending, play},
 };
 use crate::{
     config::{Config, Workflow},
-    model::{Code, Fault, Operation, Problem},
-    tools::rehearsal::{Place, START_MS, place_of},
+    model::{Code, Fault, Operation, OperationState, Problem},
+    tools::rehearsal::{Place, START_MS, is_unrenderable, place_of},
 };
 
 const DAY_MS: u64 = 86_400_000;
@@ -94,21 +94,35 @@ impl<'a> Programme<'a> {
             self.note(&mut table, Row::new("after a newer version", None), &overtaken, &[(1, sample)]);
         }
         let steps = self.reached(workflow, calm);
-        for place in &steps {
-            self.rehearse_step(&mut table, *place, None, sample)?;
+        for aim in &steps {
+            self.rehearse_step(&mut table, *aim, None, sample)?;
         }
-        // The failure of the last step calls for every compensation that any can.
-        if let Some(failing) =
-            steps.last().copied().filter(|_| workflow.all_steps().count() > workflow.steps.len())
-        {
-            let failed = self.play(Scenario { failing: Some(failing), ..Scenario::default() }, &[sample])?;
-            let mut undoings = self.reached(workflow, &failed);
-            undoings.retain(|place| !steps.iter().any(|step| step.is(*place)));
-            if !undoings.is_empty() {
-                self.note(&mut table, Row::new("failure for good", Some(failing)), &failed, &[(0, sample)]);
+        // The failure of the last call brings every compensation that any can. But the `when` of a step of
+        // `on_failure` may ask for another's.
+        let mut known = steps.clone();
+        for failing in steps.into_iter().rev().filter(|aim| aim.place.step.wait.is_none()) {
+            if known.len() == workflow.all_steps().count() {
+                break;
             }
-            for place in undoings {
-                self.rehearse_step(&mut table, place, Some(failing), sample)?;
+            let failed = self.play(Scenario { failing: Some(failing), ..Scenario::default() }, &[sample])?;
+            let mut aftermath = self.reached(workflow, &failed);
+            aftermath.retain(|aim| !known.iter().any(|other| other.place.is(aim.place)));
+            // A step of `on_failure` that does not render is reached by no call, and must still be told of.
+            let operations = failed.events.iter().flatten().flat_map(|event| &event.operations);
+            operations
+                .filter_map(template_failure)
+                .for_each(|why| self.report.note_unusable(sample.number, why));
+            if !aftermath.is_empty() {
+                self.note(
+                    &mut table,
+                    Row::new("failure for good", Some(failing.place)),
+                    &failed,
+                    &[(0, sample)],
+                );
+            }
+            for aim in aftermath {
+                self.rehearse_step(&mut table, aim, Some(failing), sample)?;
+                known.push(aim);
             }
         }
         self.report.add(table);
@@ -118,13 +132,14 @@ impl<'a> Programme<'a> {
     fn rehearse_step(
         &mut self,
         table: &mut Table,
-        place: Place,
-        failing: Option<Place>,
+        aim: Aim,
+        failing: Option<Aim>,
         sample: &Sample,
     ) -> Result<(), Fault> {
+        let place = aim.place;
         self.tested.insert(place.label());
         for mishap in Mishap::all_for(place.step) {
-            let scenario = Scenario { mishap: Some((mishap, place)), failing, duplicates: false };
+            let scenario = Scenario { mishap: Some((mishap, aim)), failing, duplicates: false };
             let ending = self.play(scenario, &[sample])?;
             self.note(table, Row::new(mishap.name(), Some(place)), &ending, &[(0, sample)]);
         }
@@ -160,17 +175,44 @@ impl<'a> Programme<'a> {
             }
             samples.reverse();
         }
+        self.rehearse_batches(&mut tables, samples)?;
         self.report.tables.extend(tables.into_iter().filter(|table| !table.rows.is_empty()));
         Ok(())
     }
 
-    /// The workflow's steps and compensations for which a call was claimed, in that order.
-    fn reached(&self, workflow: &Workflow, ending: &Ending) -> Vec<Place<'a>> {
-        let operations = ending.events.iter().flatten().flat_map(|event| &event.operations);
-        let called = operations.filter(|operation| {
-            operation.workflow == Some(workflow.version()) && !operation.attempts.is_empty()
-        });
-        called.filter_map(|operation| place_of(self.config, operation)).collect()
+    /// A sample alone makes a batch of one.
+    fn rehearse_batches(&mut self, tables: &mut [Table], samples: &[&Sample]) -> Result<(), Fault> {
+        let all: Vec<_> = samples.iter().copied().enumerate().collect();
+        let is_batched = |place: &Place| place.step.batch.is_some() && !place.step.is_on_failure;
+        for place in Place::all(self.config).filter(is_batched) {
+            for mishap in Mishap::all_for(place.step) {
+                let scenario =
+                    Scenario { mishap: Some((mishap, Aim::first_of(place))), ..Scenario::default() };
+                let ending = self.play(scenario, samples)?;
+                for table in tables.iter_mut().filter(|table| table.workflow == place.workflow.name) {
+                    self.note(table, Row::new(mishap.name(), Some(place)), &ending, &all);
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// The workflow's steps and compensations that made a call or waited, in their order. Of a list it is the last
+    /// item, whose mishaps have the most before them to undo or to repeat.
+    fn reached(&self, workflow: &Workflow, ending: &Ending) -> Vec<Aim<'a>> {
+        let mut reached: Vec<Aim> = Vec::new();
+        for operation in ending.events.iter().flatten().flat_map(|event| &event.operations) {
+            let has_run = !operation.attempts.is_empty() || operation.state == OperationState::Succeeded;
+            let place = place_of(self.config, operation);
+            let Some(place) = place.filter(|place| has_run && place.workflow.id == workflow.id) else {
+                continue;
+            };
+            match reached.iter_mut().find(|known| known.place.is(place)) {
+                Some(known) => *known = Aim::at(operation, place),
+                None => reached.push(Aim::at(operation, place)),
+            }
+        }
+        reached
     }
 
     /// Judges the table's workflow for these samples, each given with its place in the rehearsal.
@@ -201,15 +243,14 @@ impl<'a> Programme<'a> {
     }
 }
 
-/// Of its request, its `when`, its precondition or its lookup.
+/// Of its request, its `when`, its list, its wait, its precondition or its lookup.
 fn template_failure(operation: &Operation) -> Option<String> {
     let causes = [
         operation.problem.as_ref().map(ToString::to_string),
         operation.look.as_ref().and_then(|look| look.cause.clone()),
     ];
     // The journal stores a lookup's cause as text, which starts with a code if a template failed.
-    let is_from_template = |cause: &String| {
-        cause.split_once(':').is_some_and(|(code, _)| Code::from(code).is_template_failure())
-    };
+    let is_from_template =
+        |cause: &String| cause.split_once(':').is_some_and(|(code, _)| is_unrenderable(&Code::from(code)));
     causes.into_iter().flatten().find(is_from_template)
 }

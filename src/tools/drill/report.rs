@@ -110,8 +110,9 @@ impl Row {
 
 impl Table {
     pub fn new(workflow: &Workflow, samples: Vec<usize>) -> Self {
+        let (on_failure, own): (Vec<_>, Vec<_>) = workflow.steps.iter().partition(|step| step.is_on_failure);
         let undoings = workflow.steps.iter().rev().flat_map(|step| &step.compensation);
-        let steps = workflow.steps.iter().chain(undoings).map(|step| step.name.clone()).collect();
+        let steps = own.into_iter().chain(undoings).chain(on_failure).map(|step| step.name.clone()).collect();
         Self { workflow: workflow.name.clone(), samples, steps, rows: Vec::new() }
     }
 
@@ -189,6 +190,9 @@ impl Report {
                 "lookup",
                 format!("its lookup reads {target} rightly, and an effect shows there within {lag}."),
             );
+        }
+        if step.batch.as_ref().is_some_and(|batch| batch.reads_results()) {
+            add("batch", format!("its `results` and `rules` read each member's fate at {name} rightly."));
         }
         if let Some(confirm) = &step.confirm {
             let (webhook, deadline) = (&confirm.webhook, span(confirm.deadline_ms));

@@ -72,7 +72,10 @@ pub struct Log {
 
 impl Log {
     pub fn effects_of(&self, operation: OperationKey) -> impl Iterator<Item = &Effect> {
-        self.effects.iter().filter(move |effect| effect.call.key == operation)
+        self.effects.iter().filter(move |effect| match &effect.call.batch {
+            Some(batch) => batch.members.contains(&operation),
+            None => effect.call.key == operation,
+        })
     }
 
     /// Carries out a request, unless the contract says that it is a repeat.
@@ -116,12 +119,19 @@ fn is_repeat(call: &Call, of: &Effect, now_ms: u64) -> bool {
             terms.address == then.address
                 && terms.contract.is_same_kind(&then.contract)
                 && call.request.key == of.call.request.key
+                && (call.key == of.call.key || !may_share_placeholders(Place::from(&*call.route)))
                 && now_ms <= of.at_ms.saturating_add(window_ms)
         }
         None => {
             terms.contract != Contract::None && call.key == of.call.key && call.request == of.call.request
         }
     }
+}
+
+/// The members of a batch all get the same placeholders, so keys that are built from those would seem to clash.
+fn may_share_placeholders(Place { workflow, step }: Place) -> bool {
+    let mut earlier = workflow.all_steps().take_while(|other| other.id != step.id);
+    earlier.any(|other| other.batch.is_some() && !other.output_names.is_empty())
 }
 
 /// Placeholders differ by operation, as real IDs do, since a later step may build its key from one.

@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use super::{
     samples::Sample,
-    scenario::{Mishap, Scenario},
+    scenario::{Aim, Mishap, Scenario},
     stand_in::{Casting, Log, reply},
 };
 use crate::{
@@ -105,12 +105,20 @@ impl World<'_> {
         self.stage.worker.write()?;
         busy |= self.carry_out()?;
         self.stage.turn(self.now_ms)?;
-        let is_doomed = |(operation, place): (&Operation, Place)| {
-            operation.claim.is_some() && self.scenario.mishap_at(place) == Some(Mishap::CrashBeforeClaim)
+        // A wait that has only just begun may not be durable yet.
+        let has_waited = |operation: &Operation| operation.state == OperationState::Waiting && !busy;
+        let is_doomed = |(operation, place): (&Operation, Place)| match self
+            .scenario
+            .mishap_at(Aim::at(operation, place))
+        {
+            Some(Mishap::CrashBeforeClaim) => operation.claim.is_some(),
+            Some(Mishap::CrashInWait) => has_waited(operation),
+            _ => false,
         };
         if !self.has_struck && self.stage.open_operations().any(is_doomed) {
             self.has_struck = true;
             self.take_over()?;
+            busy = true;
         }
         Ok(self.carry_out()? || busy || self.stage.worker.is_due(self.now_ms))
     }
@@ -154,7 +162,8 @@ impl World<'_> {
         let Some(written) = self.stage.carry_out()? else { return Ok(false) };
         let mut fatal = None;
         for call in written.calls {
-            match self.scenario.mishap_at(Place::from(&*call.route)) {
+            let own = self.stage.open_operations().find(|(operation, _)| operation.key == call.key);
+            match own.and_then(|(operation, place)| self.scenario.mishap_at(Aim::at(operation, place))) {
                 mishap if call.is_lookup() => self.answer(call, mishap),
                 Some(Mishap::Rejection) => self.reply(call, reply(Verdict::Rejected, 422), REPLY_MS),
                 Some(mishap) if !self.has_struck => fatal = self.strike(call, mishap).or(fatal),
@@ -189,7 +198,8 @@ impl World<'_> {
             Mishap::Rejection
             | Mishap::CrashBeforeClaim
             | Mishap::PreconditionNo
-            | Mishap::ApprovalRejected => self.serve(call),
+            | Mishap::ApprovalRejected
+            | Mishap::CrashInWait => self.serve(call),
         }
         None
     }
@@ -265,14 +275,15 @@ impl World<'_> {
     /// The person approves, and fails the step that the scenario wants failed. Every other hold stays.
     fn decide(&mut self) -> Result<bool, Fault> {
         let decision = |(operation, place): (&Operation, Place)| {
-            let rejects = self.scenario.mishap_at(place) == Some(Mishap::ApprovalRejected);
+            let aim = Aim::at(operation, place);
+            let rejects = self.scenario.mishap_at(aim) == Some(Mishap::ApprovalRejected);
             let action = match operation.has_code(Code::ApprovalRequired) {
                 _ if operation.state != OperationState::Held => return None,
                 // A compensation cannot fail, so it is cancelled instead.
                 true if rejects && operation.undoes.is_some() => Verb::Cancel,
                 true if rejects => Verb::Reject,
                 true => Verb::Approve,
-                false => self.scenario.failing.filter(|at| at.is(place)).map(|_| Verb::Compensate)?,
+                false => self.scenario.failing.filter(|at| at.is(aim)).map(|_| Verb::Compensate)?,
             };
             Some((operation.key, action))
         };

@@ -81,7 +81,7 @@ impl Feed {
             }
             self.take(&id, &record)?;
         }
-        Ok(())
+        self.flush()
     }
 
     pub fn follow_kafka(&mut self, start: Option<Start>, drain: bool) -> Result<(), Failure> {
@@ -169,7 +169,20 @@ impl Feed {
             with_others(&mut self.shards, &id, |shard, others| shard.pass(until, others))?;
             is_caught_up &= until == end;
         }
+        self.flush()?;
         Ok(is_caught_up)
+    }
+
+    /// Sends the batches that no further record is at hand to fill.
+    fn flush(&mut self) -> Result<(), Failure> {
+        for id in self.shards.keys().cloned().collect::<Vec<_>>() {
+            let lines =
+                with_others(&mut self.shards, &id, |shard, others| shard.flush(&self.casting, others))?;
+            if !lines.is_empty() {
+                self.printer.lock().print_more(&lines)?;
+            }
+        }
+        Ok(())
     }
 
     fn open(&mut self, id: &ShardId, source: &Source, handled_until: Option<i64>) -> Result<(), Fault> {

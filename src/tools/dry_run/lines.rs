@@ -9,7 +9,10 @@ use serde::Serialize;
 
 use crate::{
     model::{Code, Problem, Record},
-    tools::text::{counted, json_line, printable},
+    tools::{
+        rehearsal::is_unrenderable,
+        text::{counted, json_line, printable},
+    },
 };
 
 pub const STAND_INS: &str = "stand_ins";
@@ -19,6 +22,10 @@ pub const STAND_INS: &str = "stand_ins";
 pub enum Kind {
     #[default]
     Request,
+    /// In the request of an earlier line.
+    Batched,
+    /// A `wait` step.
+    Wait,
     Duplicate,
     Skip,
     Unmatched,
@@ -43,6 +50,12 @@ pub struct Line {
     pub operation: Option<Named>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub request: Option<Shown>,
+    /// The key of the batch that it is sent in.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub batch: Option<String>,
+    /// When a wait would end.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub until: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub code: Option<Code>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -56,7 +69,11 @@ pub struct Line {
 pub struct Named {
     pub workflow: String,
     pub step: String,
-    pub target: String,
+    /// Its place in the step's list, from 0.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub item: Option<u16>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub target: Option<String>,
     pub operation: String,
 }
 
@@ -83,6 +100,8 @@ impl Line {
     fn text(&self) -> Vec<String> {
         let verb = match self.kind {
             Kind::Request => "would send",
+            Kind::Batched => "would also send",
+            Kind::Wait => "would wait at",
             Kind::Duplicate => "duplicate",
             Kind::Skip | Kind::BeforeStart => "would skip",
             Kind::Unmatched => "no workflow",
@@ -92,10 +111,16 @@ impl Line {
         };
         let place = format!("{}-{}@{}", self.topic, self.partition, self.offset);
         let head = [Some(place), self.event_type.clone(), self.event_id.clone()];
-        let step = self
-            .operation
-            .as_ref()
-            .map(|operation| format!(" {}.{} to {}", operation.workflow, operation.step, operation.target));
+        let part = |before: &str, value: Option<&String>| value.map(|value| format!(" {before} {value}"));
+        let step = self.operation.as_ref().map(|Named { workflow, step, item, target, .. }| {
+            let item = item.map(|item| format!("[{item}]")).unwrap_or_default();
+            let rest = [
+                part("to", target.as_ref()),
+                part("in the batch", self.batch.as_ref()),
+                part("until", self.until.as_ref()),
+            ];
+            format!(" {workflow}.{step}{item}{}", rest.into_iter().flatten().collect::<String>())
+        });
         let why = [self.code.as_ref().map(Code::as_str), self.reason.as_deref()];
         let why: String = why.into_iter().flatten().map(|part| format!(": {part}")).collect();
         let head = head.into_iter().flatten().collect::<Vec<_>>().join(" ");
@@ -134,16 +159,21 @@ impl Printer {
         }
     }
 
-    /// All that came of one record.
+    /// What came of one more record.
     pub fn print(&mut self, lines: &[Line]) -> io::Result<()> {
+        self.records += usize::from(!self.is_closed);
+        self.print_more(lines)
+    }
+
+    /// What came later of records that have been counted.
+    pub fn print_more(&mut self, lines: &[Line]) -> io::Result<()> {
         if self.is_closed {
             return Err(io::ErrorKind::BrokenPipe.into());
         }
-        self.records += 1;
         let mut out = Vec::new();
         for line in lines {
             *self.counts.entry(line.kind).or_default() += 1;
-            if line.code.as_ref().is_some_and(Code::is_template_failure) {
+            if line.code.as_ref().is_some_and(is_unrenderable) {
                 self.template_failures += 1;
                 self.blames_stand_in |= line.assumes.contains(&STAND_INS);
             }
@@ -180,6 +210,8 @@ impl Printer {
         self.is_closed = true;
         let count = |kind| self.counts.get(&kind).copied().unwrap_or(0);
         let rest = [
+            (Kind::Batched, "more in batches"),
+            (Kind::Wait, "at a wait"),
             (Kind::Hold, "held"),
             (Kind::Waiting, "waiting"),
             (Kind::Unmatched, "for no workflow"),

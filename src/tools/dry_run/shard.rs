@@ -1,11 +1,11 @@
-//! One shard's driver. It takes a record at a time, and every call succeeds at once.
+//! One shard's driver. It takes a record at a time, and every call succeeds and every wait ends at once.
 
 use std::{cell::RefCell, collections::BTreeMap, rc::Rc, sync::Arc, time::Instant};
 
 use super::{
     lines::{Kind, Line, Named, STAND_INS},
     receipt_cap::ReceiptCap,
-    request,
+    request::{self, Part},
 };
 use crate::{
     config::{Answer, Config, is_inbound},
@@ -16,12 +16,16 @@ use crate::{
         memory::{MemoryJournal, MemoryStore, decode_event},
     },
     model::{
-        Classification, Code, Decoded, Digest, EventState, Fault, OperationKey, OperationState, Problem,
-        Record, RecordLocation, Reply, Report, Response, ShardId, ShardMeta, SourceBinding, Tally, Verdict,
+        Classification, Code, Decoded, Digest, EventState, Fault, Operation, OperationKey, OperationState,
+        Problem, Record, RecordLocation, Reply, Report, Response, ShardId, ShardMeta, SourceBinding, Tally,
+        Verdict,
     },
     registry,
     tools::drill::Casting,
 };
+
+/// As many as the largest batch has. More would fill the engine's window.
+const MAX_FOLLOWED: usize = 1_000;
 
 pub type Shards = BTreeMap<ShardId, Box<Shard>>;
 
@@ -32,18 +36,32 @@ pub struct Shard {
     config: Arc<Config>,
     id: ShardId,
     opened: Instant,
+    /// By offset: the record that is being read, and earlier ones whose events wait for a batch to fill.
+    followed: BTreeMap<i64, Followed>,
+    /// Those stored for the followed events, and whether a held one may need them.
+    bodies: Vec<Digest>,
+    keeps_bodies: bool,
 }
 
-/// What has come of one record so far.
+struct Followed {
+    record: Record,
+    line: Line,
+    /// Of the event that it may begin.
+    number: u64,
+    /// When each run would have gone on after its last wait, by the place of its first operation.
+    resumed_ms: BTreeMap<usize, i64>,
+}
+
+/// What has come of one record, or of one flush, so far.
 #[derive(Default)]
 struct Progress {
-    /// What the engine calls the record, and the event that it may begin.
-    offset: i64,
-    number: u64,
+    /// What the engine calls the record.
+    offset: Option<i64>,
+    /// Only then can earlier events have moved on.
+    has_sent_batch: bool,
     lines: Vec<Line>,
     tally: Tally,
     finished: Vec<EventState>,
-    bodies: Vec<Digest>,
 }
 
 pub fn wall_ms() -> i64 {
@@ -70,7 +88,8 @@ impl Shard {
             seed: 0,
         };
         let driver = journal.open_unlimited(setup, store, now)?;
-        Ok(Self { driver, journal, cap, config, id, opened: Instant::now() })
+        let (followed, bodies, keeps_bodies) = Default::default();
+        Ok(Self { driver, journal, cap, config, id, opened: Instant::now(), followed, bodies, keeps_bodies })
     }
 
     pub fn state(&self) -> &State {
@@ -94,31 +113,20 @@ impl Shard {
     }
 
     pub fn take(&mut self, record: &Record, casting: &Casting, others: &Shards) -> Result<Vec<Line>, Fault> {
-        let now = Now { wall_ms: wall_ms(), monotonic_ms: self.opened.elapsed().as_millis() as u64 };
-        self.driver.tick(now);
+        self.driver.tick(self.now());
         let meta = &self.state().meta;
         let offset = if meta.binding.cluster.is_some() { record.offset } else { self.next_offset() };
-        let mut progress = Progress { offset, number: meta.next_number, ..Progress::default() };
-        let (_, line) = self.read(record)?;
+        let (number, (_, line)) = (meta.next_number, self.read(record)?);
+        let followed =
+            Followed { record: record.clone(), line: line.clone(), number, resumed_ms: BTreeMap::new() };
+        self.followed.insert(offset, followed);
+        let mut progress = Progress { offset: Some(offset), ..Progress::default() };
         self.driver.read(record.clone())?;
-        loop {
-            while self.advance(record, casting, now, &mut progress, others)? {}
-            if !self.decide(&line, &mut progress)? {
-                break;
-            }
-        }
-        self.driver.engine_mut().want_checkpoint();
-        self.driver.write()?;
-        self.carry_out(&mut progress, others)?;
+        self.settle(casting, &mut progress, others)?;
 
-        let event = self.event(&progress).cloned();
-        if event.as_ref().is_none_or(EventState::is_finished) {
-            for body in &progress.bodies {
-                self.driver.engine().store.bodies.borrow_mut().remove(body);
-            }
-        }
-        let skipped = progress.tally.skipped.into_keys().next();
-        let kind = match event.as_ref().map(|event| event.classification) {
+        let event = self.event(offset, &progress);
+        let skipped = progress.tally.skipped.keys().next().cloned();
+        let kind = match event.map(|event| event.classification) {
             Some(Classification::BeforeStart) => Some(Kind::BeforeStart),
             Some(Classification::Unmatched) => Some(Kind::Unmatched),
             Some(_) => None,
@@ -126,8 +134,11 @@ impl Shard {
             None if skipped.as_deref() == Some(Classification::BeforeStart.name()) => Some(Kind::BeforeStart),
             None => Some(Kind::Skip),
         };
-        progress.lines.extend(kind.map(|kind| Line { kind, reason: skipped, ..line.clone() }));
-        progress.lines.extend(event.iter().flat_map(|event| self.unsent(event, &line)));
+        progress.lines.extend(kind.map(|kind| Line { kind, reason: skipped, ..line }));
+        self.conclude(&mut progress, false);
+        if self.followed.len() >= MAX_FOLLOWED || self.is_paused() {
+            progress.lines.extend(self.flush(casting, others)?);
+        }
         if self.is_paused() {
             let why = "held and waiting events have filled `limits.parked_total` or `limits.parked`. Fix their cause, or raise it.";
             let problem = self.state().meta.binding.paused.clone();
@@ -137,6 +148,70 @@ impl Shard {
             );
         }
         Ok(progress.lines)
+    }
+
+    /// Sends each batch as it is, and so brings every followed event to rest.
+    pub fn flush(&mut self, casting: &Casting, others: &Shards) -> Result<Vec<Line>, Fault> {
+        let mut progress = Progress { has_sent_batch: true, ..Progress::default() };
+        // A batch may lead to a later step's.
+        while !self.followed.is_empty() {
+            let said = progress.lines.len();
+            self.driver.engine_mut().flush_batches()?;
+            self.settle(casting, &mut progress, others)?;
+            let is_last = progress.lines.len() == said;
+            self.conclude(&mut progress, is_last);
+        }
+        Ok(progress.lines)
+    }
+
+    fn now(&self) -> Now {
+        Now { wall_ms: wall_ms(), monotonic_ms: self.opened.elapsed().as_millis() as u64 }
+    }
+
+    /// Goes as far as it can without a further record.
+    fn settle(&mut self, casting: &Casting, progress: &mut Progress, others: &Shards) -> Result<(), Fault> {
+        let (now, mut goes_on) = (self.now(), true);
+        while std::mem::take(&mut goes_on) {
+            while self.advance(casting, now, progress, others)? {}
+            for offset in self.moved(progress) {
+                goes_on |= self.decide(offset, progress)?;
+            }
+        }
+        self.driver.engine_mut().want_checkpoint();
+        self.driver.write()?;
+        self.carry_out(progress, others).map(drop)
+    }
+
+    /// The followed records whose events may have changed.
+    fn moved(&self, progress: &Progress) -> Vec<i64> {
+        match progress.has_sent_batch {
+            true => self.followed.keys().copied().collect(),
+            false => progress.offset.into_iter().collect(),
+        }
+    }
+
+    /// Says what is left unsent of each event that has come to rest, and stops following it.
+    fn conclude(&mut self, progress: &mut Progress, is_last: bool) {
+        let batch_is_filling = !is_last && !self.driver.engine().is_settled();
+        for offset in self.moved(progress) {
+            let event = self.event(offset, progress);
+            let is_open = event.is_some_and(|event| !event.is_finished());
+            let is_pending = |operation: &Operation| operation.state == OperationState::Pending;
+            if batch_is_filling && event.is_some_and(|event| event.operations.iter().any(is_pending)) {
+                continue;
+            }
+            let lines = event.map(|event| self.unsent(event, &self.followed[&offset].line));
+            progress.lines.extend(lines.unwrap_or_default());
+            self.followed.remove(&offset);
+            self.keeps_bodies |= is_open;
+        }
+        if self.followed.is_empty() {
+            let (bodies, are_kept) =
+                (std::mem::take(&mut self.bodies), std::mem::take(&mut self.keeps_bodies));
+            for body in bodies.iter().filter(|_| !are_kept) {
+                self.driver.engine().store.bodies.borrow_mut().remove(body);
+            }
+        }
     }
 
     fn read(&self, record: &Record) -> Result<(Decoded, Line), Fault> {
@@ -153,18 +228,28 @@ impl Shard {
         Ok((decoded, line))
     }
 
-    /// The one that the record began. It keeps an old number if it has replaced an unreadable copy.
-    fn event<'a>(&'a self, progress: &'a Progress) -> Option<&'a EventState> {
-        let is_new = progress.tally.duplicates == 0 && progress.tally.skipped.is_empty();
-        let open = self.state().event(progress.number).into_iter().chain(self.state().active_events());
+    /// The one that a followed record began. It keeps an old number if it has replaced an unreadable copy.
+    fn event<'a>(&'a self, offset: i64, progress: &'a Progress) -> Option<&'a EventState> {
+        let Tally { duplicates, skipped, .. } = &progress.tally;
+        let is_new = progress.offset != Some(offset) || *duplicates == 0 && skipped.is_empty();
+        let open =
+            self.state().event(self.followed[&offset].number).into_iter().chain(self.state().active_events());
         let mut events = progress.finished.iter().chain(open).take_while(|_| is_new);
-        events.find(|event| event.offset == Some(progress.offset) && event.memo.is_none())
+        events.find(|event| event.offset == Some(offset) && event.memo.is_none())
+    }
+
+    /// The event that has this open operation, and its place there.
+    fn find(&self, key: OperationKey) -> (&EventState, usize) {
+        let followed = self.followed.values().filter_map(|followed| self.state().event(followed.number));
+        let found = followed.chain(self.state().active_events()).find_map(|event| {
+            Some((event, event.operations.iter().position(|operation| operation.key == key)?))
+        });
+        found.expect("a call is of an open event")
     }
 
     /// Takes a turn and answers its calls. Says whether another turn is due.
     fn advance(
         &mut self,
-        record: &Record,
         casting: &Casting,
         now: Now,
         progress: &mut Progress,
@@ -177,15 +262,18 @@ impl Shard {
         };
         for mut call in calls {
             let mut reply = Reply::answered(Verdict::Done, Response { status: 200, ..Response::default() });
-            let (details, mut report) = (request::stand_ins(&call, casting), None);
+            let (event, place) = self.find(call.key);
+            let item = event.operations[place].item.as_ref().map(|item| item.index);
+            let (details, mut report) = (request::stand_ins(&call, item, casting), None);
+            progress.has_sent_batch |= call.batch.is_some();
             call.staged = Some(Box::new(match call.is_lookup() && !call.is_precondition() {
                 true => Answer::Absent,
                 false => Answer::Found(details.clone()),
             }));
             if !call.is_lookup() {
-                match self.request_line(&call, record, progress)? {
-                    Ok(line) => {
-                        progress.lines.push(line);
+                match self.request_lines(&call)? {
+                    Ok(lines) => {
+                        progress.lines.extend(lines);
                         report = call.route.confirm().map(|confirm| Report {
                             key: call.key,
                             workflow: call.route.definition.id.clone(),
@@ -220,67 +308,90 @@ impl Shard {
             self.cap.borrow_mut().count(&self.driver.engine().store.ledger);
             progress.finished.push(decode_event(&receipt.bytes));
         }
-        progress.bodies.extend(written.bodies);
+        self.bodies.extend(written.bodies);
         progress.tally.add(&written.tally);
         Ok(Some(written.calls))
     }
 
-    fn request_line(
-        &self,
-        call: &Call,
-        record: &Record,
-        progress: &Progress,
-    ) -> Result<Result<Line, &'static str>, Fault> {
-        let mut events = self.event(progress).into_iter().chain(self.state().active_events());
-        let found = events.find_map(|event| Some((event, place_of(event, call.key)?)));
-        let (state, place) = found.expect("a call is of an open event");
-        // It may be an earlier event's, whose way this record has cleared.
-        let parked = match state.record {
-            RecordLocation::Parked(body) => {
-                self.driver.engine().store.body(body)?.and_then(|bytes| Record::from_body(&bytes))
-            }
-            _ => None,
-        };
-        let (Decoded::Event(event), line) = self.read(parked.as_ref().unwrap_or(record))? else {
-            unreachable!("only an event has calls");
-        };
-        let earlier = call.route.definition.earlier(state, place);
-        let shown = request::show(&self.config, call, &event, &earlier);
-        Ok(shown.map(|shown| Line { request: Some(shown), ..self.about(state, place, &line) }))
+    /// One with the request, and one for each further member of a batch.
+    fn request_lines(&self, call: &Call) -> Result<Result<Vec<Line>, &'static str>, Fault> {
+        let (mut lines, mut parts) = (Vec::new(), Vec::new());
+        let batch = call.batch.as_ref().map(|batch| batch.key.to_string());
+        for &key in call.batch.as_ref().map_or(std::slice::from_ref(&call.key), |batch| &batch.members) {
+            let (state, place) = self.find(key);
+            // It may be an earlier event's, whose way this record has cleared.
+            let record = match state.record {
+                RecordLocation::Parked(body) => {
+                    self.driver.engine().store.body(body)?.and_then(|bytes| Record::from_body(&bytes))
+                }
+                _ => state.offset.and_then(|offset| Some(self.followed.get(&offset)?.record.clone())),
+            };
+            let (Decoded::Event(event), line) = self.read(&record.expect("it is parked or followed"))? else {
+                unreachable!("only an event has calls");
+            };
+            parts.push(Part { key, event, earlier: call.route.definition.earlier(state, place) });
+            lines.push(Line { kind: Kind::Batched, batch: batch.clone(), ..self.about(state, place, &line) });
+        }
+        Ok(request::show(&self.config, call, &parts).map(|shown| {
+            (lines[0].kind, lines[0].request) = (Kind::Request, Some(shown));
+            lines
+        }))
     }
 
-    /// Approves what waits for that. A hold that a stand-in may have caused is told and cancelled, or it
-    /// would hide the key's later events. Says whether there was either.
-    fn decide(&mut self, line: &Line, progress: &mut Progress) -> Result<bool, Fault> {
-        let Some(event) = self.event(progress).filter(|event| !event.is_finished()).cloned() else {
+    /// Approves what waits for that, and ends each wait. A hold that a stand-in may have caused is told and
+    /// cancelled, or it would hide the key's later events. Says whether there was any of those.
+    fn decide(&mut self, offset: i64, progress: &mut Progress) -> Result<bool, Fault> {
+        let Some(event) = self.event(offset, progress).filter(|event| !event.is_finished()).cloned() else {
             return Ok(false);
         };
         let mut has_decided = false;
         for (place, operation) in event.operations.iter().enumerate() {
-            let held = self.about(&event, place, line).because(Kind::Hold, operation.problem.as_deref());
-            let verb = match operation.has_code(Code::ApprovalRequired) {
-                _ if operation.state != OperationState::Held => continue,
-                true => Verb::Approve,
-                false if held.assumes.contains(&STAND_INS) => Verb::Cancel,
-                false => continue,
+            let is_waiting = operation.state == OperationState::Waiting;
+            if !is_waiting && operation.state != OperationState::Held {
+                continue;
+            }
+            let line = self.about(&event, place, &self.followed[&offset].line);
+            let mut line = line.because(Kind::Hold, operation.problem.as_deref());
+            let verb = if is_waiting {
+                (line.kind, line.until) = (Kind::Wait, self.end_of_wait(offset, &event, place));
+                Verb::Release
+            } else if operation.has_code(Code::ApprovalRequired) {
+                Verb::Approve
+            } else if line.assumes.contains(&STAND_INS) {
+                Verb::Cancel
+            } else {
+                continue;
             };
             let resolution = Resolution::new(operation.key, verb, "dry run", "a stand-in for a person");
             if let Some(Ok(_)) =
                 self.driver.engine_mut().execute(Resolution { near: Some(event.number), ..resolution })?
             {
-                progress.lines.push(held);
+                progress.lines.push(line);
                 has_decided = true;
             }
         }
         Ok(has_decided)
     }
 
+    /// As it would be if the run's earlier waits had not been cut short.
+    fn end_of_wait(&mut self, offset: i64, event: &EventState, place: usize) -> Option<String> {
+        let operation = &event.operations[place];
+        let (length_ms, due_ms) =
+            (self.driver.engine().step_of(operation)?.wait.as_ref()?.length_ms, operation.due_ms?);
+        let resumed = self.followed.get_mut(&offset)?.resumed_ms.entry(event.first_of_run(place));
+        let end_ms = resumed
+            .and_modify(|ms| *ms = due_ms.max(ms.saturating_add_unsigned(length_ms)))
+            .or_insert(due_ms);
+        Some(format!("{:.0}", jiff::Timestamp::from_millisecond(*end_ms).ok()?))
+    }
+
     /// A line for each operation that has come to rest unsent, short of those that only follow from another.
     fn unsent(&self, event: &EventState, line: &Line) -> Vec<Line> {
         let lines = event.operations.iter().enumerate().filter_map(|(place, operation)| {
-            let mut before =
-                event.run_of(place).filter(|(other, _)| *other < place).map(|(_, earlier)| earlier);
-            let follows = before.any(|earlier| match earlier.state {
+            if operation.is_on_failure() && event.failure_in(place).is_none() {
+                return None;
+            }
+            let follows = event.before(place).any(|(_, earlier)| match earlier.state {
                 OperationState::Skipped => earlier.problem.is_some(),
                 state => state != OperationState::Succeeded,
             });
@@ -308,14 +419,11 @@ impl Shard {
         let named = Named {
             workflow: workflow.name.clone(),
             step: step.name.clone(),
-            target: step.target.clone(),
+            item: operation.item.as_ref().map(|item| item.index),
+            target: step.called_target().cloned(),
             operation: operation.key.to_string(),
         };
         let assumes = request::assumptions(step, &workflow.earlier(event, place));
         Line { operation: Some(named), assumes, ..line.clone() }
     }
-}
-
-fn place_of(event: &EventState, key: OperationKey) -> Option<usize> {
-    event.operations.iter().position(|operation| operation.key == key)
 }

@@ -13,7 +13,7 @@ use crate::{
         driver::Driver,
         memory::{MemoryJournal, MemoryStore, Written, decode_event},
     },
-    model::{Event, EventState, Fault, Operation, Record, ShardId, ShardMeta, SourceBinding},
+    model::{Event, EventState, Fault, Operation, OperationState, Record, ShardId, ShardMeta, SourceBinding},
 };
 
 /// 2026-01-01. Any fixed time will do, and makes every rehearsal come out the same.
@@ -85,7 +85,9 @@ impl Stage {
 
     /// Time alone will change nothing more, unless a held operation is looked up again.
     pub fn is_at_rest(&self) -> bool {
-        let is_timed = |operation: &Operation| operation.late_arrival_wait_ms.is_some();
+        let is_timed = |operation: &Operation| {
+            operation.late_arrival_wait_ms.is_some() || operation.state == OperationState::Waiting
+        };
         self.worker.engine().is_settled() && !self.open_operations().any(|(operation, _)| is_timed(operation))
     }
 

@@ -2,12 +2,20 @@
 
 use reqwest::header::{HeaderMap, HeaderName};
 
-use crate::{config::Service, engine::Call, model::Request, targets::fulfil};
+use crate::{
+    config::{ID_HEADER, Service},
+    engine::Call,
+    model::Request,
+    targets::fulfil,
+};
 
-/// With the key where an HTTP target's contract wants it. Fails if the target's client would refuse to send it.
+/// With the key where its target wants it. Fails if the target's client would refuse to send it.
 pub fn with_key(call: &Call, request: &Request) -> Result<Request, &'static str> {
     let (mut request, contract) = (request.clone(), &call.route.terms.contract);
-    if matches!(call.route.service.service, Service::Http(_)) && !call.is_lookup() {
+    let service = Some(&call.route.service.service).filter(|_| !call.is_lookup());
+    if let Some(Service::Kafka(_)) = service {
+        request.headers.push((ID_HEADER.to_owned(), request.key.clone()));
+    } else if let Some(Service::Http(_)) = service {
         let parsed = request
             .headers
             .iter()

@@ -16,6 +16,12 @@ pub struct Caller<'a> {
     suffix: &'static str,
 }
 
+impl Caller<'_> {
+    pub fn only_asks(&self) -> bool {
+        !self.suffix.is_empty()
+    }
+}
+
 const LOOKUP: &str = "/lookup";
 const PRECONDITION: &str = "/precondition";
 
@@ -44,7 +50,7 @@ pub fn steps(config: &Config) -> Vec<Caller<'_>> {
 /// The steps that send something, and their questions.
 pub fn callers(config: &Config) -> Vec<Caller<'_>> {
     let mut callers = Vec::new();
-    for step in steps(config) {
+    for step in steps(config).into_iter().filter(|step| step.place.step.wait.is_none()) {
         let (place, name) = (step.place, step.name.clone());
         let questions = [
             (LOOKUP, place.step.lookup.as_ref().map(|lookup| &lookup.target)),

@@ -110,7 +110,8 @@ impl Scripted {
                 Err(field
                     .mistake("an HTTP target's verdict comes from its response. Give a `status` instead."))
             }
-            (_, Some(_), None) => Err(field.mistake(format!(
+            // The answer to a lookup at Kafka or at an effect is a status.
+            (_, Some(_), None) if !caller.only_asks() => Err(field.mistake(format!(
                 "{} does not speak HTTP, so a status decides nothing. Give a `verdict`, such as rejected.",
                 caller.target
             ))),
@@ -132,16 +133,23 @@ impl Scripted {
         let Webhook { headers, mut body } = self.message.render(call);
         let is_cut = body.len() > config.limits.response_bytes;
         body.truncate(config.limits.response_bytes);
-        let response = Response { status: self.status.unwrap_or(0), headers, body, is_cut };
+        let usual = if matches!(target.service, Service::Postgres(_) | Service::Smtp(_)) { 0 } else { 200 };
+        let mut response = Response { status: self.status.unwrap_or(usual), headers, body, is_cut };
         if !matches!(target.service, Service::Http(_)) {
-            return (Reply::answered(self.verdict.unwrap_or(Verdict::Done), response), after_ms);
+            let verdict = self.verdict.unwrap_or(Verdict::Done);
+            if verdict != Verdict::Done {
+                response.status = self.status.unwrap_or(0);
+            }
+            return (Reply::answered(verdict, response), after_ms);
         }
         let now = UNIX_EPOCH + Duration::from_millis(wall_ms as u64 + after_ms);
         let wait = response.headers.iter().find(|(name, _)| name == "retry-after");
         let retry_after_ms = wait.and_then(|(_, value)| retry_after_ms(value, now));
-        let (status, contract) = (self.status.unwrap_or(200), &call.route.terms.contract);
-        let ending = Ending::of_status(status, Some(contract).filter(|_| !call.is_lookup()));
-        (Reply { retry_after_ms, ..ending.with_response(Response { status, ..response }) }, after_ms)
+        let contract = Some(&call.route.terms.contract).filter(|_| !call.is_lookup());
+        (
+            Reply { retry_after_ms, ..Ending::of_status(response.status, contract).with_response(response) },
+            after_ms,
+        )
     }
 
     /// With how long after the request it comes.
