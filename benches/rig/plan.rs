@@ -43,6 +43,8 @@ pub enum Trial {
     /// This many, with this many partitions each.
     Topics(i32, i32),
     Parked,
+    /// This many runs at a `wait`.
+    Waiting(u64),
     Compressed,
 }
 
@@ -99,6 +101,7 @@ impl Trial {
             Overload(_, status, concurrency) => &format!("{status} with no key, concurrency {concurrency}"),
             Mail(concurrency) => &format!("mail, concurrency {concurrency}"),
             Topics(topics, partitions) => &format!("{topics} topics of {partitions} partitions"),
+            Waiting(count) => &format!("{count} waiting runs"),
             Parked => "500,000 parked events",
             Compressed => "200 KB records of zeros",
         };
@@ -163,6 +166,7 @@ pub static SCENARIOS: &[Scenario] = &[
     ),
     scenario("topics", &[Topics(1, 300), Topics(300, 1)]),
     scenario("parked", &[Parked]),
+    scenario("waiting", &[Waiting(100_000), Waiting(1_100_000)]),
     scenario("compressed", &[Compressed]),
     scenario("idle", &[Idle]),
     scenario("retention", &[Retention]),

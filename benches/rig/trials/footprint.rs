@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 use crate::{
     Result, Site,
     deployment::{Deployment, Setup},
+    kafka::Topic,
     receiver::{Behaviour, Receiver},
     results::{Figure, Figures},
     steady::wait_for_count,
@@ -39,9 +40,33 @@ pub fn parked(site: &'static Site) -> Result<Figures> {
         // Each event is then ready by itself, which costs the most.
         config["decode"] = json!({ "key": "header:id" });
     };
-    let mut deployment = Deployment::new(site, &topic)?;
+    with_open(site, &topic, &receiver, EVENTS, edit)
+}
+
+/// Each has a Kafka key of its own, and a later event could cancel it.
+pub fn waiting(site: &'static Site, count: u64) -> Result<Figures> {
+    let (topic, receiver) = (site.kafka.topic(4)?, Receiver::start(Behaviour::INSTANT)?);
+    topic.load(0..count, Body::Order)?;
+    let edit = |config: &mut Value| {
+        let wait = json!({ "name": "later", "wait": "3d", "unless": { "type": "Other" } });
+        config["workflows"] =
+            json!({ "remind": { "steps": [wait, { "name": "call", "target": "receiver" }] } });
+        config["decode"] = json!({ "key": "header:id" });
+    };
+    with_open(site, &topic, &receiver, 2 * count, edit)
+}
+
+/// The memory until this many operations are open, and at a restart with them.
+fn with_open(
+    site: &'static Site,
+    topic: &Topic,
+    receiver: &Receiver,
+    operations: u64,
+    edit: fn(&mut Value),
+) -> Result<Figures> {
+    let mut deployment = Deployment::new(site, topic)?;
     let mut process = deployment.start_with(&receiver.url, Setup::plain(site), edit)?;
-    wait_for_count("open events", EVENTS, || {
+    wait_for_count("open operations", operations, || {
         process.check_running()?;
         Ok(deployment.metrics(["oncebox_operations{"])[0])
     })?;

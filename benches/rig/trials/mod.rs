@@ -62,6 +62,7 @@ pub fn run(site: &'static Site, shared: &mut Shared, trial: Trial) -> Result<Fig
         Trial::Overload(contract, status, concurrency) => flow::overload(site, contract, status, concurrency),
         Trial::Mail(concurrency) => flow::mail(site, concurrency),
         Trial::Topics(topics, partitions) => footprint::topics(site, topics, partitions),
+        Trial::Waiting(count) => footprint::waiting(site, count),
         Trial::Parked => footprint::parked(site),
         Trial::Compressed => footprint::compressed(site),
     }

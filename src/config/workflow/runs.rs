@@ -162,5 +162,10 @@ impl Workflow {
 /// Whether these steps may read the body of `failure.response`. It errs towards yes.
 pub(super) fn reads_failure_response(definitions: &str) -> bool {
     let harmless = [".step", ".index", ".code", ".response.status"];
-    definitions.split("failure").skip(1).any(|rest| !harmless.iter().any(|member| rest.starts_with(member)))
+    definitions.match_indices("failure").any(|(at, name)| {
+        let (before, after) = (&definitions[..at], &definitions[at + name.len()..]);
+        !before.ends_with(['.', '/', '_'])
+            && !after.starts_with(char::is_alphanumeric)
+            && !harmless.iter().any(|member| after.starts_with(member))
+    })
 }
