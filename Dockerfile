@@ -3,7 +3,7 @@ RUN apt-get update && apt-get install -y --no-install-recommends libssl-dev pkg-
 WORKDIR /src
 COPY . .
 # Without `oncebox guard`, which is for AI agents and no part of the consumer.
-RUN cargo build --release --locked --no-default-features --bin oncebox
+RUN cargo build --release --locked --no-default-features --features aws --bin oncebox
 
 # A stage of its own, because an example turns on the test-only features of the dev-dependencies.
 FROM build AS build-receiver

@@ -73,6 +73,14 @@ impl<'a> Field<'a> {
         Mistake::new(at, format!("{}{separator}{message}", self.path))
     }
 
+    /// For a setting that needs a Cargo feature which this build lacks.
+    #[cfg(not(feature = "aws"))]
+    pub fn needs_aws_feature(&self) -> Mistake {
+        self.mistake(
+            "this build of Oncebox has no `aws` feature. Use the image, or add `--features aws` to `cargo install`.",
+        )
+    }
+
     pub fn is_map(&self) -> bool {
         matches!(self.node.kind, Kind::Map(_))
     }

@@ -5,7 +5,7 @@ use super::{
     error::Mistake,
     field::{Field, Section},
     keys,
-    target::{Proxies, read_oauth2, read_pem, read_token_url},
+    target::{read_oauth2, read_pem, read_token_url},
 };
 
 const OAUTHBEARER: &str = "OAUTHBEARER";
@@ -60,6 +60,14 @@ pub enum Login {
         grant: Box<OAuth2>,
         ca: Option<Secret>,
     },
+    #[cfg(feature = "aws")]
+    Aws(super::Aws),
+}
+
+impl Login {
+    pub(super) fn may_use_proxy(&self) -> bool {
+        !matches!(self, Self::Password { .. } | Self::Token(_))
+    }
 }
 
 impl Security {
@@ -73,6 +81,8 @@ impl Security {
         let identity = self.tls.iter().flat_map(|tls| &tls.identity).flat_map(|(chain, key)| [chain, key]);
         let login = match self.sasl.as_ref().map(|sasl| &sasl.login) {
             None => Vec::new(),
+            #[cfg(feature = "aws")]
+            Some(Login::Aws(_)) => Vec::new(),
             Some(Login::Password { username, password }) => vec![username, password],
             Some(Login::Token(token)) => vec![token],
             Some(Login::OAuth2 { grant, ca }) => {
@@ -141,27 +151,36 @@ fn read_mechanism(field: &Field) -> Result<&'static str, Mistake> {
 
 fn read_sasl(field: &Field) -> Result<Sasl, Mistake> {
     let sasl = field.section(&keys::SASL)?;
-    let login = match sasl.at_most_one(&["password", "oauth2", "token"])? {
+    let login = match sasl.at_most_one(&["password", "oauth2", "token", "aws"])? {
         Some(("password", password)) => Login::Password {
             username: Secret::read(&sasl.required("username")?)?,
             password: Secret::read(&password)?,
         },
-        Some(("oauth2", grant)) => {
-            Login::OAuth2 { grant: read_oauth2(&grant)?.into(), ca: sasl.optional("oauth2_ca", read_pem)? }
-        }
+        Some(("oauth2", grant)) => Login::OAuth2 {
+            grant: read_oauth2(&grant)?.through_top_level(field)?,
+            ca: sasl.optional("oauth2_ca", read_pem)?,
+        },
+        #[cfg(feature = "aws")]
+        Some(("aws", aws)) => Login::Aws(super::Aws::read(&aws.section(&keys::AWS_LOGIN)?)?),
+        #[cfg(not(feature = "aws"))]
+        Some(("aws", aws)) => return Err(aws.needs_aws_feature()),
         Some((_, token)) => Login::Token(Secret::read(&token)?),
-        None => return Err(field.mistake("expected `username` and `password`, or `oauth2`, or `token`.")),
+        None => {
+            return Err(field.mistake("expected `username` and `password`, or `oauth2`, `token` or `aws`."));
+        }
     };
     let (stated, unused) = match login {
         Login::Password { .. } => (Some(sasl.required("mechanism")?), ["extensions", "oauth2_ca"].as_slice()),
         Login::Token(_) => (sasl.get("mechanism"), ["username", "oauth2_ca"].as_slice()),
         Login::OAuth2 { .. } => (sasl.get("mechanism"), ["username"].as_slice()),
+        #[cfg(feature = "aws")]
+        Login::Aws(_) => (sasl.get("mechanism"), ["username", "oauth2_ca", "extensions"].as_slice()),
     };
     let mechanism = stated.as_ref().map_or(Ok(OAUTHBEARER), read_mechanism)?;
     if (mechanism == OAUTHBEARER) == matches!(login, Login::Password { .. }) {
-        return Err(
-            field.mistake("OAUTHBEARER takes `oauth2` or `token`, and the other mechanisms a `password`.")
-        );
+        return Err(field.mistake(
+            "OAUTHBEARER takes `oauth2`, `token` or `aws`, and the other mechanisms a `password`.",
+        ));
     }
     if let Some(unused) = unused.iter().find_map(|key| sasl.get(key)) {
         return Err(unused.mistake("has no use with this kind of login. Remove it."));
@@ -230,10 +249,9 @@ impl<'a> Properties<'a> {
         let mut form = vec![("grant_type".to_owned(), "client_credentials".to_owned())];
         form.extend(oidc("scope").map(Field::text).transpose()?.map(|scope| ("scope".to_owned(), scope)));
         let endpoint = required("sasl.oauthbearer.token.endpoint.url")?;
-        let token_url = read_token_url(endpoint)?;
         let grant = OAuth2 {
-            proxy: Proxies::of_top_level(endpoint)?.for_url(&token_url),
-            token_url,
+            token_url: read_token_url(endpoint)?,
+            proxy: None,
             client_id: client("id")?,
             client_secret: client("secret")?,
             form,
@@ -249,6 +267,10 @@ impl<'a> Properties<'a> {
         let ca =
             self.get("https.ca.location").filter(|field| field.source().is_ok_and(|path| path != "probe"));
         let ca = ca.or(self.get("https.ca.pem")).map(read_pem).transpose()?;
-        Ok(Sasl { mechanism, login: Login::OAuth2 { grant: grant.into(), ca }, extensions })
+        Ok(Sasl {
+            mechanism,
+            login: Login::OAuth2 { grant: grant.through_top_level(endpoint)?, ca },
+            extensions,
+        })
     }
 }

@@ -3,6 +3,8 @@
 //! No error made here quotes a value or a line of the file, since either may be a secret.
 
 mod api;
+#[cfg(feature = "aws")]
+mod aws;
 pub mod document;
 mod error;
 mod field;
@@ -38,6 +40,8 @@ use std::{
     time::Duration,
 };
 
+#[cfg(feature = "aws")]
+pub use self::aws::{Aws, is_aws_name};
 #[cfg(fuzzing)]
 pub use self::yaml::text_of;
 pub use self::{

@@ -54,7 +54,7 @@ impl Config {
         ];
         if let (Some(old), Some(new)) = (&self.kafka, &newer.kafka) {
             let login = old.security.sasl.as_ref().map(|sasl| &sasl.login);
-            let fetches_tokens = matches!(login, Some(Login::OAuth2 { .. }));
+            let fetches_tokens = login.is_some_and(Login::may_use_proxy);
             changes.extend([
                 ("kafka.brokers", old.brokers != new.brokers),
                 ("kafka.topics", old.topics != new.topics),

@@ -110,16 +110,18 @@ fn renew(refresher: &Weak<CredentialRefresher>, sasl: &Sasl, mut wait: Duration)
 
 /// The current credentials, and how long to wait before obtaining them again.
 fn obtain(sasl: &Sasl) -> Result<(Credentials, Duration), Problem> {
+    let for_half_its_life = |token: Token| {
+        let wait = (token.time_left() / 2).max(REREAD_EVERY);
+        (token, wait)
+    };
     let (Token { text, expires_ms }, wait) = match &sasl.login {
         Login::Password { username, password } => {
             return Ok((Credentials::Password(c_text(username)?, c_text(password)?), REREAD_EVERY));
         }
         Login::Token(secret) => (token::read(secret)?, REREAD_EVERY),
-        Login::OAuth2 { grant, ca } => {
-            let token = token::fetch(grant, ca.as_ref())?;
-            let half_its_life = token.time_left() / 2;
-            (token, half_its_life.max(REREAD_EVERY))
-        }
+        Login::OAuth2 { grant, ca } => for_half_its_life(token::fetch(grant, ca.as_ref())?),
+        #[cfg(feature = "aws")]
+        Login::Aws(aws) => for_half_its_life(token::sign(aws)?),
     };
     let printable = |text: &str| CString::new(text).expect("it is printable ASCII");
     let extensions = sasl.extensions.iter().flat_map(|(name, value)| [printable(name), printable(value)]);

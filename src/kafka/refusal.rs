@@ -72,6 +72,8 @@ impl Refusal {
                         format!("`{}` and `{}`", username.setting(), password.setting())
                     }
                     Some(Login::Token(token)) => format!("the issuer and audience of `{}`", token.setting()),
+#[cfg(feature = "aws")]
+Some(Login::Aws(_)) => "that the IAM policy allows `kafka-cluster:Connect`, and the region of `kafka.sasl.aws`".to_owned(),
                     _ => format!(
                         "that it accepts the issuer, audience and scope of the tokens from {}",
                         named("sasl.oauth2", "sasl.oauthbearer.token.endpoint.url")

@@ -1,4 +1,4 @@
-//! A token for OAUTHBEARER, from a secret or by the client credentials grant.
+//! A token for OAUTHBEARER, from a secret, by the client credentials grant or signed with AWS's credentials.
 
 use std::{error::Error, io::Read, time::Duration};
 
@@ -77,6 +77,19 @@ pub fn fetch(grant: &OAuth2, ca: Option<&Secret>) -> Result<Token, Problem> {
     };
     Token::new(&text, asked_ms + response.lifetime.as_millis() as i64)
         .map_err(|why| unavailable(format!("the token endpoint gave a token that {why}.")))
+}
+
+/// Blocks, and must not run on a thread of the async runtime.
+#[cfg(feature = "aws")]
+pub fn sign(aws: &crate::config::Aws) -> Result<Token, Problem> {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+    let runtime =
+        runtime.map_err(|error| unavailable(format!("AWS's credentials cannot be fetched ({error}).")))?;
+    let session = runtime.block_on(crate::net::aws::Session::fetch(aws));
+    // Dropping it would wait for a DNS query that has stalled.
+    runtime.shutdown_background();
+    let (text, lifetime) = session?.msk_token();
+    Ok(Token { text, expires_ms: now_ms() + lifetime.as_millis() as i64 })
 }
 
 fn client(grant: &OAuth2, ca: Option<&Secret>) -> Result<Client, Problem> {

@@ -1,5 +1,8 @@
-//! What the clients of Kafka, of targets and of the API share: TLS set-up, proxies and OAuth2's messages.
+//! What the clients of Kafka, of targets and of the API share: TLS set-up, proxies and logins.
 
+#[cfg(feature = "aws")]
+pub mod aws;
+pub mod basic;
 pub mod form;
 pub mod oauth;
 pub mod proxy;

@@ -5,11 +5,10 @@
 
 use std::time::Duration;
 
-use base64::{Engine, engine::general_purpose::STANDARD};
 use reqwest::header::{ACCEPT, AUTHORIZATION, CONTENT_TYPE, HeaderMap, HeaderValue};
 use serde_json::Value;
 
-use super::{form, sensitive_header};
+use super::{basic::Basic, form};
 use crate::{
     config::{ClientAuth, OAuth2},
     decode::text::without_bom,
@@ -22,8 +21,8 @@ const MAX_LIFETIME_S: f64 = 30.0 * 24.0 * 3600.0;
 /// What is posted to the token endpoint. It holds the client's secret.
 #[derive(Clone, Default, PartialEq)]
 pub struct TokenRequest {
-    /// The client's ID and secret as basic auth spells them, unless they are in the body.
-    pub basic_credentials: Option<String>,
+    /// The client's ID and secret, unless they are in the body.
+    pub basic_credentials: Option<Basic>,
     pub body: String,
 }
 
@@ -33,9 +32,7 @@ impl TokenRequest {
         let mut fields: Vec<_> = grant.form.iter().map(|(name, value)| form::pair(name, value)).collect();
         let basic_credentials = match grant.client_auth {
             // RFC 6749 has both escaped first, unlike plain basic auth.
-            ClientAuth::Basic => {
-                Some(STANDARD.encode(format!("{}:{}", form::escape(id), form::escape(secret))))
-            }
+            ClientAuth::Basic => Some(Basic::new(form::escape(id), form::escape(secret))),
             ClientAuth::Body => {
                 fields.extend([form::pair("client_id", id), form::pair("client_secret", secret)]);
                 None
@@ -49,8 +46,7 @@ impl TokenRequest {
         headers.insert(CONTENT_TYPE, HeaderValue::from_static(form::CONTENT_TYPE));
         headers.insert(ACCEPT, HeaderValue::from_static("application/json"));
         if let Some(credentials) = &self.basic_credentials {
-            let value = sensitive_header(&format!("Basic {credentials}"));
-            headers.insert(AUTHORIZATION, value.expect("a header can carry base64"));
+            headers.insert(AUTHORIZATION, credentials.header());
         }
         headers
     }
@@ -85,6 +81,8 @@ impl TokenResponse {
 
 #[cfg(test)]
 mod tests {
+    use base64::{Engine, engine::general_purpose::STANDARD};
+
     use super::*;
     use crate::config::Secret;
 

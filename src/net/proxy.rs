@@ -6,7 +6,6 @@
 
 use std::{error::Error, future::ready, io};
 
-use base64::prelude::{BASE64_STANDARD, Engine};
 use hyper::Uri;
 use hyper_util::client::legacy::connect::proxy::Tunnel;
 use reqwest::{
@@ -15,10 +14,10 @@ use reqwest::{
 };
 use tower::{BoxError, ServiceExt, layer::layer_fn, service_fn};
 
-use super::sensitive_header;
+use super::basic::Basic;
 use crate::{
-    config::{EgressProxy, Secret},
-    model::Problem,
+    config::{EgressProxy, Secret, UserLogin},
+    model::{Code, Problem},
 };
 
 /// Makes a client that is only for the server of `url`. Its requests must go to [`address`]. It reads the proxy's
@@ -35,7 +34,11 @@ pub fn through(
         let all = reqwest::Proxy::all(proxy.url.clone()).expect("it is an HTTP URL");
         return Ok(builder.proxy(login.into_iter().fold(all, reqwest::Proxy::custom_http_auth)));
     }
-    let server: Uri = url.origin().ascii_serialization().parse().expect("an origin is a URI");
+    let origin = url.origin().ascii_serialization();
+    let server: Uri = origin.parse().map_err(|_| {
+        let why = "has a character that HTTP does not allow in a host. Nothing was sent. Correct the URL";
+        Problem::new(Code::TargetUnusable, format!("{origin} {why}."))
+    })?;
     let host = server.authority().and_then(|host| HeaderValue::from_str(host.as_str()).ok());
     let tunnels = layer_fn(move |connector| {
         let (server, login) = (server.clone(), login.clone());
@@ -78,8 +81,7 @@ where
     Ok(tunnel.oneshot(server).await?)
 }
 
-fn authorization((username, password): &(Secret, Option<Secret>)) -> Result<HeaderValue, Problem> {
-    let password = password.as_ref().map(Secret::reveal).transpose()?.unwrap_or_default();
-    let pair = BASE64_STANDARD.encode(format!("{}:{password}", username.reveal()?));
-    Ok(sensitive_header(&format!("Basic {pair}")).expect("base64 fits in a header"))
+fn authorization(login: &UserLogin) -> Result<HeaderValue, Problem> {
+    let password = login.password.as_ref().map(Secret::reveal).transpose()?.unwrap_or_default();
+    Ok(Basic::new(login.username.reveal()?, password).header())
 }

@@ -88,6 +88,11 @@ impl Instance {
         let binary = std::env::var_os("ONCEBOX_BIN").unwrap_or_else(|| env!("CARGO_BIN_EXE_oncebox").into());
         let mut command = Command::new(binary);
         command.args(args).arg("-c").arg(self.path("oncebox.yaml")).stdin(Stdio::null());
+        // A developer's own AWS account must never be used.
+        for (name, _) in std::env::vars_os().filter(|(name, _)| name.as_encoded_bytes().starts_with(b"AWS_"))
+        {
+            command.env_remove(name);
+        }
         command.env_remove("RUST_LOG").envs(self.environment.iter().cloned());
         if let Some((soft, hard)) = self.open_files {
             // SAFETY: the closure makes one system call, and allocates nothing.

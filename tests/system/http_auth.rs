@@ -8,6 +8,8 @@ mod proxy;
 mod secrets;
 pub mod server;
 mod signing;
+#[cfg(feature = "aws")]
+mod sigv4;
 mod tls;
 
 use std::{fs, process::Stdio};

@@ -9,6 +9,8 @@ mod admin;
 mod ai;
 mod approvals;
 mod audit;
+#[cfg(feature = "aws")]
+mod aws;
 mod backfill;
 mod bad_input;
 mod billing;

@@ -29,8 +29,8 @@ pub static KAFKA: Table = table! {
 };
 
 pub static SASL: Table = table! {
-    "SASL", "The [login to Kafka](../sources/kafka.md#tls-and-sasl). Give `password`, `oauth2` or `token`.";
-    /// The last is for `oauth2` and `token`.
+    "SASL", "The [login to Kafka](../sources/kafka.md#tls-and-sasl). Give `password`, `oauth2`, `token` or `aws`.";
+    /// The last is for `oauth2`, `token` and `aws`.
     mechanism: Choice(&["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512", "OAUTHBEARER"]) => Said("required with `password`");
     /// It goes with `password`.
     username: SECRET => Absent;
@@ -42,8 +42,18 @@ pub static SASL: Table = table! {
     oauth2_ca: PEM => Said("the system's CAs");
     /// A token that something else renews. Its file is read every second.
     token: SECRET => Absent;
+    /// Tokens for Amazon MSK, signed with IAM credentials.
+    aws: Map(&AWS_LOGIN) => Absent;
     /// SASL extensions that are sent with a token.
     extensions: Named(&TEXT) => Absent;
+};
+
+pub static AWS_LOGIN: Table = table! {
+    "AWS login", "The [IAM login to Amazon MSK](../sources/kafka.md#amazon-msk). It needs the `aws` feature.";
+    /// The cluster's region.
+    region: TEXT => Said("from AWS's settings");
+    /// The profile in AWS's files that is the only source of credentials.
+    profile: TEXT => Said("AWS's credential chain");
 };
 
 pub static START: Table = table! {

@@ -213,6 +213,18 @@ pub static HTTP_AUTH: Table = table! {
     header: Map(&HEADER_AUTH) => Absent;
     /// Tokens that Oncebox fetches and renews.
     oauth2: Map(&OAUTH2) => Absent;
+    /// Signatures by AWS's Signature Version 4.
+    aws: Map(&AWS_AUTH) => Absent;
+};
+
+pub static AWS_AUTH: Table = table! {
+    "AWS auth", "[Signatures for AWS](../build/http.md#aws). They need the `aws` feature.";
+    /// The service's signing name, such as `execute-api`, `lambda`, `sqs` or `s3`.
+    service: TEXT => Required;
+    /// The region to sign for.
+    region: TEXT => Said("from AWS's settings");
+    /// The profile in AWS's files that is the only source of credentials.
+    profile: TEXT => Said("AWS's credential chain");
 };
 
 pub static EGRESS_PROXY: Table = table! {

@@ -6,7 +6,7 @@ use std::time::Duration;
 use reqwest::Url;
 
 use super::{
-    Auth, Http, Proxies, Retry, Service, Target, Tls,
+    Auth, Http, Proxies, Retry, Service, Target, Tls, UserLogin,
     http::{read_auth, read_sign},
 };
 use crate::{
@@ -37,15 +37,14 @@ impl Destination {
 
     /// For the HTTP client. The URL is read anew each time.
     pub fn as_target(&self, name: &str) -> Result<Target, Problem> {
-        let is_usable = |url: &Url| {
-            matches!(url.scheme(), "http" | "https") && url.username().is_empty() && url.password().is_none()
-        };
+        let is_usable = |url: &Url| matches!(url.scheme(), "http" | "https") && !UserLogin::is_in(url);
         let url = Url::parse(self.url.reveal()?.trim()).ok().filter(is_usable).ok_or_else(|| {
             let expected =
                 "expected an http:// or https:// URL, with any user name and password under `auth`";
             Problem::new(Code::SecretInvalid, format!("{}: {expected}.", self.url.setting()))
         })?;
         let http = Http::at(url, self.auth.clone(), self.tls.clone()).through(&self.proxies);
+        let http = http.map_err(|mistake| Problem::new(mistake.code, mistake.message))?;
         Ok(Target::of_no_step(name, TIMEOUT, Http { signing_secrets: self.signing_secrets.clone(), ..http }))
     }
 }

@@ -2,10 +2,11 @@
 
 use std::sync::Arc;
 
-use percent_encoding::percent_decode_str;
 use reqwest::Url;
 
-use super::{EgressProxy, Proxies, Tls};
+use super::{EgressProxy, Proxies, Tls, UserLogin};
+#[cfg(feature = "aws")]
+use crate::config::aws::{Aws, read_aws_name};
 use crate::{
     config::{
         Secret,
@@ -50,9 +51,17 @@ pub struct Header {
 #[derive(Clone)]
 pub enum Auth {
     Bearer(Secret),
-    Basic { username: Secret, password: Option<Secret> },
-    Header { name: String, value: Secret },
+    Basic(UserLogin),
+    Header {
+        name: String,
+        value: Secret,
+    },
     OAuth2(Box<OAuth2>),
+    #[cfg(feature = "aws")]
+    Aws {
+        aws: Box<Aws>,
+        service: String,
+    },
 }
 
 /// The client credentials grant.
@@ -123,15 +132,18 @@ impl Http {
                 http.headers.push(Header { name, value, secrecy });
             }
         }
-        Ok(http.through(&Proxies::of(section)?))
+        http.through(&Proxies::of(section)?)
     }
 
-    /// For its own URL, and for that of its tokens.
-    pub(super) fn through(mut self, proxies: &Proxies) -> Self {
-        if let Some(Auth::OAuth2(oauth2)) = &mut self.auth {
-            oauth2.proxy = proxies.for_url(&oauth2.token_url);
+    /// For its own URL, and for where its credentials come from.
+    pub(super) fn through(mut self, proxies: &Proxies) -> Result<Self, Mistake> {
+        match &mut self.auth {
+            Some(Auth::OAuth2(oauth2)) => oauth2.proxy = proxies.for_url(&oauth2.token_url)?,
+            #[cfg(feature = "aws")]
+            Some(Auth::Aws { aws, .. }) => aws.proxies = proxies.clone(),
+            _ => {}
         }
-        Self { proxy: proxies.for_url(&self.url), ..self }
+        Ok(Self { proxy: proxies.for_url(&self.url)?, ..self })
     }
 
     /// A server that needs no more than these.
@@ -185,12 +197,19 @@ impl Http {
     }
 }
 
+impl OAuth2 {
+    /// For a grant that is not an HTTP server's `auth`. `field` is any in the file.
+    pub(in crate::config) fn through_top_level(self, field: &Field) -> Result<Box<Self>, Mistake> {
+        Ok(Self { proxy: Proxies::of_top_level(field)?.for_url(&self.token_url)?, ..self }.into())
+    }
+}
+
 impl Auth {
     /// The header that carries it, in lower case.
     pub fn header(&self) -> &str {
         match self {
-            Self::Bearer(_) | Self::Basic { .. } | Self::OAuth2(_) => "authorization",
             Self::Header { name, .. } => name,
+            _ => "authorization",
         }
     }
 }
@@ -219,29 +238,26 @@ fn read_url_and_auth(section: &Section) -> Result<(Url, Option<Auth>), Mistake> 
     let field = section.required("url")?;
     let mut url = read_url(&field)?;
     let auth = section.optional("auth", read_auth)?;
-    if url.username().is_empty() && url.password().is_none() {
-        return Ok((url, auth));
+    match (UserLogin::take_from(&mut url, &field.path), auth) {
+        (Some(_), Some(_)) => Err(field.mistake("holds credentials, and so does `auth`. Keep one.")),
+        (in_url, stated) => Ok((url, in_url.map(Auth::Basic).or(stated))),
     }
-    if auth.is_some() {
-        return Err(field.mistake("holds credentials, and so does `auth`. Keep one."));
-    }
-    let secret = |text| Secret::text(&field.path, percent_decode_str(text).decode_utf8_lossy().into_owned());
-    let auth = Auth::Basic { username: secret(url.username()), password: url.password().map(secret) };
-    url.set_password(None).and(url.set_username("")).expect("an HTTP URL has a host");
-    Ok((url, Some(auth)))
 }
 
 pub(super) fn read_auth(field: &Field) -> Result<Auth, Mistake> {
     match field.section(&keys::HTTP_AUTH)?.at_most_one(&keys::HTTP_AUTH.names())? {
         Some(("bearer", token)) => Ok(Auth::Bearer(Secret::read(&token)?)),
-        Some(("basic", basic)) => {
-            let basic = basic.section(&keys::BASIC_AUTH)?;
-            Ok(Auth::Basic {
-                username: Secret::read(&basic.required("username")?)?,
-                password: basic.optional("password", Secret::read)?,
-            })
-        }
+        Some(("basic", basic)) => Ok(Auth::Basic(UserLogin::read(&basic.section(&keys::BASIC_AUTH)?)?)),
         Some(("oauth2", oauth2)) => Ok(Auth::OAuth2(read_oauth2(&oauth2)?.into())),
+        #[cfg(feature = "aws")]
+        Some(("aws", aws)) => {
+            let aws = aws.section(&keys::AWS_AUTH)?;
+            let service =
+                read_aws_name(&aws.required("service")?, "a service's signing name, such as execute-api")?;
+            Ok(Auth::Aws { aws: Aws::read(&aws)?.into(), service })
+        }
+        #[cfg(not(feature = "aws"))]
+        Some(("aws", aws)) => Err(aws.needs_aws_feature()),
         Some((_, header)) => {
             let header = header.section(&keys::HEADER_AUTH)?;
             let name = header.required("name")?;
@@ -250,13 +266,13 @@ pub(super) fn read_auth(field: &Field) -> Result<Auth, Mistake> {
                 value: Secret::read(&header.required("value")?)?,
             })
         }
-        None => Err(field.mistake("expected one of: bearer, basic, header, oauth2.")),
+        None => Err(field.mistake("expected one of: bearer, basic, header, oauth2, aws.")),
     }
 }
 
 pub(in crate::config) fn read_token_url(field: &Field) -> Result<Url, Mistake> {
     let url = read_url(field)?;
-    if !url.username().is_empty() || url.password().is_some() {
+    if UserLogin::is_in(&url) {
         return Err(field.mistake("holds credentials. Move them to `client_id` and `client_secret`."));
     }
     Ok(url)
@@ -278,7 +294,7 @@ pub(in crate::config) fn read_oauth2(field: &Field) -> Result<OAuth2, Mistake> {
     }
     let ways = [("basic", ClientAuth::Basic), ("body", ClientAuth::Body)];
     Ok(OAuth2 {
-        proxy: Proxies::of_top_level(field)?.for_url(&token_url),
+        proxy: None,
         token_url,
         client_id: Secret::read(&section.required("client_id")?)?,
         client_secret: Secret::read(&section.required("client_secret")?)?,

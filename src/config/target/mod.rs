@@ -4,6 +4,7 @@ mod contract;
 mod destination;
 mod http;
 mod kafka;
+mod login;
 mod postgres;
 mod preset;
 mod proxy;
@@ -12,7 +13,7 @@ mod tls;
 
 use std::{sync::OnceLock, time::Duration};
 
-pub use self::{destination::*, http::*, kafka::*, postgres::*, proxy::*, smtp::*, tls::*};
+pub use self::{destination::*, http::*, kafka::*, login::*, postgres::*, proxy::*, smtp::*, tls::*};
 use super::{
     Steward,
     error::Mistake,

@@ -3,13 +3,13 @@
 use std::sync::Arc;
 
 use hyper_util::client::proxy::matcher::Matcher;
-use percent_encoding::percent_decode_str;
 use reqwest::Url;
 
+use super::UserLogin;
 use crate::{
     config::{
         Secret,
-        error::Mistake,
+        error::{Mistake, Position},
         field::{Field, Section},
         keys,
     },
@@ -26,25 +26,32 @@ const BYPASS_VARIABLES: [&str; 2] = ["no_proxy", "NO_PROXY"];
 pub struct EgressProxy {
     /// Without userinfo, which becomes `login`.
     pub url: Url,
-    /// A user name, and its password.
-    pub login: Option<(Secret, Option<Secret>)>,
+    pub login: Option<UserLogin>,
 }
 
 /// One `proxy` setting. The default leads nowhere through a proxy.
 #[derive(Clone, Default)]
 pub struct Proxies {
-    https: Option<Arc<EgressProxy>>,
-    http: Option<Arc<EgressProxy>>,
+    https: Option<Named>,
+    http: Option<Named>,
     /// Separated by commas.
     bypass: String,
 }
 
+/// A variable may name a SOCKS proxy for other programs. That is a mistake only once a URL would go through it.
+type Named = Result<Arc<EgressProxy>, (Position, String)>;
+
 impl Proxies {
-    pub fn for_url(&self, url: &Url) -> Option<Arc<EgressProxy>> {
-        let proxy = if url.scheme() == "https" { &self.https } else { &self.http }.as_ref()?;
-        let matcher = Matcher::builder().all(proxy.url.as_str()).no(self.bypass.as_str()).build();
-        let origin = url.origin().ascii_serialization().parse().ok();
-        origin.is_none_or(|origin| matcher.intercept(&origin).is_some()).then(|| proxy.clone())
+    pub fn for_url(&self, url: &Url) -> Result<Option<Arc<EgressProxy>>, Mistake> {
+        let proxy = if url.scheme() == "https" { &self.https } else { &self.http };
+        let used = proxy.clone().filter(|_| !self.is_bypassed(url));
+        used.transpose().map_err(|(at, message)| Mistake::new(at, message))
+    }
+
+    fn is_bypassed(&self, url: &Url) -> bool {
+        // The matcher reads its bypass list only if it has some proxy.
+        let matcher = Matcher::builder().all("http://proxy.invalid").no(self.bypass.as_str()).build();
+        url.origin().ascii_serialization().parse().is_ok_and(|origin| matcher.intercept(&origin).is_none())
     }
 
     /// The section's own setting, or else the top level's.
@@ -59,38 +66,37 @@ impl Proxies {
 
     fn read(field: &Field) -> Result<Self, Mistake> {
         let for_all = |proxy: EgressProxy, bypass| {
-            let proxy = Some(Arc::new(proxy));
+            let proxy = Some(Ok(Arc::new(proxy)));
             Self { https: proxy.clone(), http: proxy, bypass }
         };
         if !field.is_map() {
             return match field.text()?.as_str() {
                 "none" => Ok(Self::default()),
-                "env" => Self::from_environment(field),
+                "env" => Ok(Self::from_environment(field)),
                 _ => Ok(for_all(EgressProxy::read(field)?, String::new())),
             };
         }
         let section = field.section(&keys::EGRESS_PROXY)?;
         let mut proxy = EgressProxy::read(&section.required("url")?)?;
-        if section.get("username").or(section.get("password")).is_some() {
-            let username = Secret::read(&section.required("username")?)?;
-            if proxy.login.replace((username, section.optional("password", Secret::read)?)).is_some() {
-                return Err(field.mistake("its `url` holds credentials, and so does `username`. Keep one."));
-            }
+        let has_login = section.get("username").or(section.get("password")).is_some();
+        if has_login && proxy.login.replace(UserLogin::read(&section)?).is_some() {
+            return Err(field.mistake("its `url` holds credentials, and so does `username`. Keep one."));
         }
         let hosts = section.optional("bypass", Field::one_or_more)?.unwrap_or_default();
         Ok(for_all(proxy, hosts.iter().map(read_bypassed).collect::<Result<Vec<_>, _>>()?.join(",")))
     }
 
-    fn from_environment(field: &Field) -> Result<Self, Mistake> {
+    fn from_environment(field: &Field) -> Self {
         let proxy = |variables: &[&'static str]| {
-            let Some((name, value)) = first_set(variables, field.env) else { return Ok(None) };
+            let (name, value) = first_set(variables, field.env)?;
             // As curl reads them.
             let url = if value.contains("://") { value } else { format!("http://{value}") };
-            let unusable = || field.mistake(format!("the environment variable {name} is not {EXPECTED}."));
-            EgressProxy::parse(&url, &field.path).map(|proxy| Some(Arc::new(proxy))).ok_or_else(unusable)
+            let Mistake { at, message, .. } =
+                field.mistake(format!("the environment variable {name} is not {EXPECTED}."));
+            Some(EgressProxy::parse(&url, &field.path).map(Arc::new).ok_or((at, message)))
         };
         let bypass = first_set(&BYPASS_VARIABLES, field.env).map(|(_, hosts)| hosts).unwrap_or_default();
-        Ok(Self { https: proxy(&HTTPS_VARIABLES)?, http: proxy(&HTTP_VARIABLES)?, bypass })
+        Self { https: proxy(&HTTPS_VARIABLES), http: proxy(&HTTP_VARIABLES), bypass }
     }
 }
 
@@ -102,15 +108,12 @@ impl EgressProxy {
     fn parse(text: &str, setting: &str) -> Option<Self> {
         let is_bare = |url: &Url| url.path() == "/" && url.query().is_none() && url.fragment().is_none();
         let mut url = Url::parse(text).ok().filter(|url| url.scheme() == "http" && is_bare(url))?;
-        let secret = |text| Secret::text(setting, percent_decode_str(text).decode_utf8_lossy().into_owned());
-        let has_login = !url.username().is_empty() || url.password().is_some();
-        let login = has_login.then(|| (secret(url.username()), url.password().map(secret)));
-        url.set_password(None).and(url.set_username("")).ok()?;
+        let login = UserLogin::take_from(&mut url, setting);
         Some(Self { url, login })
     }
 
     pub fn secrets(&self) -> impl Iterator<Item = &Secret> {
-        self.login.iter().flat_map(|(username, password)| [username].into_iter().chain(password))
+        self.login.iter().flat_map(UserLogin::secrets)
     }
 }
 

@@ -1,9 +1,8 @@
 //! What only an SMTP target has.
 
-use percent_encoding::percent_decode_str;
 use reqwest::Url;
 
-use super::{Auth, Http, Tls, is_loopback, read_oauth2};
+use super::{Auth, Http, Tls, UserLogin, is_loopback, read_oauth2};
 use crate::config::{
     Secret,
     error::Mistake,
@@ -46,18 +45,17 @@ pub enum SmtpProof {
 impl Smtp {
     pub(super) fn read(section: &Section) -> Result<Self, Mistake> {
         let field = section.required("url")?;
-        let url = read_url(&field)?;
+        let mut url = read_url(&field)?;
         let host = url.host_str().unwrap_or_default().trim_matches(['[', ']']).to_ascii_lowercase();
         let is_implicit = url.scheme() == "smtps";
-        let auth = match (
-            read_userinfo(&url, &field)?,
-            section.optional("auth", |auth| read_auth(auth, section))?,
-        ) {
-            (Some(_), Some(_)) => {
-                return Err(field.mistake("holds credentials, and so does `auth`. Keep one."));
-            }
-            (in_url, stated) => in_url.or(stated).map(Box::new),
-        };
+        let auth =
+            match (take_login(&mut url, &field)?, section.optional("auth", |auth| read_auth(auth, section))?)
+            {
+                (Some(_), Some(_)) => {
+                    return Err(field.mistake("holds credentials, and so does `auth`. Keep one."));
+                }
+                (in_url, stated) => in_url.or(stated).map(Box::new),
+            };
         let security = match section.get("starttls") {
             Some(field) if is_implicit => {
                 return Err(field.mistake("smtps:// is TLS from the start. Remove this, or use smtp://."));
@@ -99,14 +97,14 @@ fn read_url(field: &Field) -> Result<Url, Mistake> {
     })
 }
 
-fn read_userinfo(url: &Url, field: &Field) -> Result<Option<SmtpAuth>, Mistake> {
-    let secret = |text| Secret::text(&field.path, percent_decode_str(text).decode_utf8_lossy().into_owned());
-    match (url.username(), url.password()) {
-        ("", None) => Ok(None),
-        ("", _) | (_, None) => Err(field.mistake("needs both a user name and a password, or neither.")),
-        (username, Some(password)) => {
-            Ok(Some(SmtpAuth { username: secret(username), proof: SmtpProof::Password(secret(password)) }))
+fn take_login(url: &mut Url, field: &Field) -> Result<Option<SmtpAuth>, Mistake> {
+    let has_username = !url.username().is_empty();
+    match UserLogin::take_from(url, &field.path) {
+        None => Ok(None),
+        Some(UserLogin { username, password: Some(password) }) if has_username => {
+            Ok(Some(SmtpAuth { username, proof: SmtpProof::Password(password) }))
         }
+        Some(_) => Err(field.mistake("needs both a user name and a password, or neither.")),
     }
 }
 
@@ -115,9 +113,9 @@ fn read_auth(field: &Field, target: &Section) -> Result<SmtpAuth, Mistake> {
     let proof = match section.at_most_one(&["password", "oauth2"])? {
         Some(("password", password)) => SmtpProof::Password(Secret::read(&password)?),
         Some((_, oauth2)) => {
-            let oauth2 = read_oauth2(&oauth2)?;
+            let oauth2 = read_oauth2(&oauth2)?.through_top_level(field)?;
             let url = oauth2.token_url.clone();
-            SmtpProof::OAuth2(Http::at(url, Some(Auth::OAuth2(oauth2.into())), Tls::read(target)?).into())
+            SmtpProof::OAuth2(Http::at(url, Some(Auth::OAuth2(oauth2)), Tls::read(target)?).into())
         }
         None => return Err(field.mistake("needs `password` or `oauth2`.")),
     };

@@ -202,3 +202,5 @@
             results: response.json.errors
             index: result.index
             rules: { when: result.code, verdict: rejected }
+- kafka: { brokers: b, topics: t, sasl: { aws: { region: eu-west-1, profile: p } } }
+  targets: { api: { auth: { aws: { service: s3, region: eu-west-1, profile: p } } } }

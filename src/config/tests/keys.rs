@@ -107,12 +107,17 @@ fn visit(place: Place, found: &mut Vec<Place>) {
     found.push(place);
 }
 
+/// False for a sample, a table or a key that needs the `aws` feature, in a build without it.
+fn is_built(text: &str) -> bool {
+    cfg!(feature = "aws") || !text.to_lowercase().contains("aws")
+}
+
 /// One for each key and each form that it has in the samples.
 fn places() -> Vec<Place> {
     static ROOT: Kind = Kind::Map(&keys::TOP);
     let samples: Vec<Value> = serde_saphyr::from_str(include_str!("every-key.yaml")).unwrap();
     let mut found = Vec::new();
-    for changes in &samples {
+    for changes in samples.iter().filter(|changes| is_built(&changes.to_string())) {
         let mut config = samples[0].clone();
         merge(&mut config, changes);
         assert_eq!(load(&config).err(), None);
@@ -151,6 +156,7 @@ fn the_loader_reads_every_key_of_the_tables_and_knows_no_other() {
             assert_eq!(offered(&place.refusal(map)), known, "{}", place.pointer);
         }
     }
+    unread.retain(|(title, key)| is_built(title) && is_built(key));
     assert_eq!(unread, BTreeSet::new(), "is each in every-key.yaml, and does the loader read it?");
 }
 
@@ -203,4 +209,19 @@ fn the_schema_flags_nothing_that_the_loader_takes() {
 fn defaults_that_are_stated_elsewhere_too_are_the_same() {
     let config = super::parse(&super::file("", "", "")).unwrap();
     assert_eq!(config.decode, DecodeRules::default());
+}
+
+#[cfg(not(feature = "aws"))]
+#[test]
+fn a_build_without_the_aws_feature_refuses_its_settings_by_name() {
+    let samples: Vec<Value> = serde_saphyr::from_str(include_str!("every-key.yaml")).unwrap();
+    for (changes, setting) in [
+        (json!({ "kafka": { "brokers": "b", "topics": "t", "sasl": { "aws": {} } } }), "kafka.sasl.aws"),
+        (json!({ "targets": { "api": { "auth": { "aws": { "service": "s3" } } } } }), "targets.api.auth.aws"),
+    ] {
+        let mut config = samples[0].clone();
+        merge(&mut config, &changes);
+        let refusal = load(&config).err().unwrap();
+        assert!(refusal.contains(setting) && refusal.contains("--features aws"), "{refusal}");
+    }
 }

@@ -4,18 +4,17 @@
 use std::sync::Arc;
 
 use arc_swap::ArcSwap;
-use base64::{Engine, engine::general_purpose::STANDARD};
-use reqwest::header::{HeaderMap, HeaderName};
+use reqwest::header::{AUTHORIZATION, HeaderMap, HeaderName};
 
 use super::sign::{SECRET_PREFIX, Signer};
 use crate::{
-    config::{Auth, FileStamp, Http, OAuth2, Secret},
+    config::{Auth, FileStamp, Http, OAuth2, Secret, UserLogin},
     model::{
         Code, MIN_SECRET_BYTES, Problem,
         Secrecy::{self, Credential},
         Secrets,
     },
-    net::{oauth::TokenRequest, sensitive_header},
+    net::{basic::Basic, oauth::TokenRequest, sensitive_header},
 };
 
 /// A value this long in the URL's query is taken for a token.
@@ -89,10 +88,10 @@ impl Revealed {
         let (scheme, token, secret) = match auth {
             Auth::Bearer(token) => ("Bearer ", self.reveal(token)?, token),
             Auth::Header { value, .. } => ("", self.reveal(value)?, value),
-            Auth::Basic { username, password } => {
-                ("Basic ", self.basic_token(username, password.as_ref())?, username)
-            }
+            Auth::Basic(login) => return self.set_basic(login),
             Auth::OAuth2(oauth2) => return self.prepare_token_request(oauth2),
+            #[cfg(feature = "aws")]
+            Auth::Aws { .. } => return Ok(()),
         };
         self.note(Credential, &token);
         self.set(auth.header(), &format!("{scheme}{}", token.trim()), secret)
@@ -103,7 +102,7 @@ impl Revealed {
         self.note(Credential, secret.trim());
         let request = TokenRequest::new(oauth2, &id, &secret);
         if let Some(credentials) = &request.basic_credentials {
-            self.note(Credential, credentials);
+            self.note(Credential, credentials.encoded());
         }
         self.token_request = request;
         Ok(())
@@ -117,15 +116,18 @@ impl Revealed {
         Ok(value)
     }
 
-    fn basic_token(&mut self, username: &Secret, password: Option<&Secret>) -> Result<String, Problem> {
-        let username = self.reveal(username)?;
-        let password = password.map(|password| self.reveal(password)).transpose()?.unwrap_or_default();
+    fn set_basic(&mut self, login: &UserLogin) -> Result<(), Problem> {
+        let username = self.reveal(&login.username)?;
+        let password = login.password.as_ref().map(|it| self.reveal(it)).transpose()?.unwrap_or_default();
         // Stripe and others put the key in the user name, with no password or a placeholder.
         if password.len() < MIN_SECRET_BYTES {
             self.note(Credential, &username);
         }
         self.note(Credential, &password);
-        Ok(STANDARD.encode(format!("{username}:{password}")))
+        let basic = Basic::new(&username, &password);
+        self.note(Credential, basic.encoded());
+        self.headers.insert(AUTHORIZATION, basic.header());
+        Ok(())
     }
 
     fn set(&mut self, name: &str, value: &str, secret: &Secret) -> Result<(), Problem> {

@@ -1,26 +1,27 @@
 //! The HTTP target.
 
+#[cfg(feature = "aws")]
+mod aws;
 pub(super) mod clients;
 pub(super) mod contract;
 pub(super) mod credentials;
 mod failure;
+mod issuer;
 pub(super) mod oauth;
+pub(super) mod renewal;
 mod response;
 mod sign;
 pub(super) mod verdict;
 
-use std::{
-    sync::Arc,
-    time::{Duration, Instant, SystemTime},
-};
+use std::time::{Duration, Instant, SystemTime};
 
 use clients::Clients;
 use contract::NOT_HTTP;
 use credentials::{Credentials, Revealed};
-use oauth::Tokens;
+use issuer::Issuer;
 use reqwest::{
     Method, Url,
-    header::{AUTHORIZATION, CONTENT_LENGTH, HeaderValue},
+    header::{CONTENT_LENGTH, HeaderValue},
 };
 use tokio::time::timeout_at;
 use verdict::Ending;
@@ -40,7 +41,7 @@ pub struct HttpTarget {
     clients: Clients,
     url: Url,
     credentials: Credentials,
-    tokens: Option<Arc<Tokens>>,
+    issuer: Option<Issuer>,
     probe: Option<Request>,
     timeout: Duration,
     response_bytes: usize,
@@ -48,7 +49,7 @@ pub struct HttpTarget {
 
 struct Exchange<'a> {
     request: &'a Request,
-    /// `None` for a lookup or a probe, which carry no key and no signature.
+    /// `None` for a lookup or a probe, which carry no key and no webhook's signature.
     contract: Option<&'a Contract>,
     send_by: Instant,
     keep_headers: bool,
@@ -59,7 +60,7 @@ impl HttpTarget {
         Ok(Self {
             credentials: Credentials::new(http)?,
             clients: Clients::new(target, http)?,
-            tokens: http.oauth2().map(|oauth2| Tokens::new(target, oauth2).into()),
+            issuer: Issuer::of(target, http),
             url: proxy::address(http.proxy.as_deref(), &http.url),
             probe: http.probe.clone(),
             timeout: target.timeout,
@@ -89,29 +90,31 @@ impl HttpTarget {
             Ok(credentials) => credentials,
             Err(problem) => return Some(failure(Ending::NeverSent, problem.to_string())),
         };
-        let outgoing = match self.build(&exchange, &credentials) {
+        let mut outgoing = match self.build(&exchange, &credentials) {
             Ok(outgoing) => outgoing,
             Err(why) => return Some(failure(Ending::Malformed, why)),
         };
         let (pools, mut lease) = (self.clients.current(), None);
-        if let Some(tokens) = &self.tokens {
+        if let Some(issuer) = &self.issuer {
             if Instant::now() >= send_by {
                 return None;
             }
-            match tokens.lease(&pools.tokens, &credentials.token_request, send_by).await {
-                Ok(token) => lease = Some(token),
+            match issuer.lease(&pools.tokens, &credentials.token_request, send_by).await {
+                Ok(issued) => lease = Some(issued),
                 Err(reply) => return Some(*reply),
             }
         }
         let client = if contract == Some(&Contract::None) { &pools.keyless } else { &pools.repeatable };
+        let authorise = |outgoing: &mut _| lease.as_ref().map_or(Ok(()), |lease| lease.authorise(outgoing));
+        if let Err(why) = authorise(&mut outgoing) {
+            return Some(failure(Ending::Malformed, why));
+        }
         // Building it again is rare, and spares every call a copy.
-        let spares = (1..MAX_OFFERS).map_while(|_| self.build(&exchange, &credentials).ok());
-        let offers = std::iter::once(outgoing).chain(spares).map(|mut outgoing| {
-            if let Some(token) = &lease {
-                outgoing.headers_mut().insert(AUTHORIZATION, token.header());
-            }
-            outgoing
+        let spares = (1..MAX_OFFERS).map_while(|_| {
+            let mut spare = self.build(&exchange, &credentials).ok()?;
+            authorise(&mut spare).ok().and(Some(spare))
         });
+        let offers = std::iter::once(outgoing).chain(spares);
         let (incoming, deadline) = match self.offer(client, offers, send_by).await {
             Ok(answered) => answered,
             Err(ended) => return ended.map(|(ending, cause)| failure(ending, cause)),

@@ -126,6 +126,35 @@ fn notices_and_the_registry_go_through_the_top_levels_proxy() {
 }
 
 #[test]
+fn a_socks_proxy_in_the_environment_is_refused_only_where_it_would_be_used() {
+    let (server, endpoint) = (Server::start(|_, _| accept()), Server::start(|_, _| token(1, 3_600)));
+    for (variable, value, own, is_refused) in [
+        ("https_proxy", "127.0.0.1:1", None, true),
+        ("http_proxy", "127.0.0.1:1", None, false),
+        ("no_proxy", "127.0.0.1", None, false),
+        ("no_proxy", "example.com", Some("none"), false),
+    ] {
+        let mut oncebox = instance(&server, oauth2(&endpoint, json!({})));
+        oncebox.configure(json!({ "proxy": "env", "targets": { "api": { "proxy": own } } }));
+        oncebox.set_env("ALL_PROXY", "socks5://127.0.0.1:1");
+        oncebox.set_env(variable, value);
+        let output = oncebox.try_cli(&["check"]);
+        let said = String::from_utf8([output.stdout, output.stderr].concat()).unwrap();
+        assert_eq!(!output.status.success(), is_refused, "{variable}: {said}");
+        assert_eq!(said.contains("ALL_PROXY is not an HTTP proxy"), is_refused, "{variable}: {said}");
+    }
+}
+
+#[test]
+fn a_host_that_http_cannot_name_stops_the_start() {
+    let settings = json!({ "url": "http://odd{host.invalid", "proxy": "http://127.0.0.1:1" });
+    let mut oncebox = instance(&Server::start(|_, _| accept()), settings);
+    spawn(&mut oncebox, events(0..1, 1));
+    assert_eq!(oncebox.wait_for_exit().code(), Some(1), "{}", oncebox.log());
+    assert!(oncebox.log().contains("TARGET_UNUSABLE: http://odd{host.invalid has"), "{}", oncebox.log());
+}
+
+#[test]
 fn a_proxy_that_cannot_work_is_refused_by_name_and_its_password_is_not_shown() {
     let server = Server::start(|_, _| accept());
     let with = |more: Value| {
@@ -135,14 +164,14 @@ fn a_proxy_that_cannot_work_is_refused_by_name_and_its_password_is_not_shown() {
     };
     for (proxy, expected) in [
         (json!("socks5://ada:hunter2@127.0.0.1:1"), "proxy: expected an HTTP proxy"),
-        (json!("env"), "the environment variable https_proxy is not an HTTP proxy"),
+        (json!("env"), "the environment variable http_proxy is not an HTTP proxy"),
         (with(json!({ "username": "bob" })), "Keep one"),
         (with(json!({ "bypass": "https://billing.internal" })), "proxy.bypass: expected a domain"),
         (with(json!({ "bypass": "billing.internal:443" })), "proxy.bypass: expected a domain"),
     ] {
         let mut oncebox = instance(&server, json!({}));
         oncebox.configure(json!({ "proxy": proxy }));
-        oncebox.set_env("https_proxy", "socks5://ada:hunter2@127.0.0.1:1");
+        oncebox.set_env("http_proxy", "socks5://ada:hunter2@127.0.0.1:1");
         let output = oncebox.try_cli(&["check"]);
         let said = String::from_utf8([output.stdout, output.stderr].concat()).unwrap();
         assert!(!output.status.success() && said.contains(expected) && !said.contains("hunter2"), "{said}");

@@ -249,7 +249,7 @@ fn settings_that_cannot_work_are_refused_as_they_are_read() {
     let properties = |properties: Value| json!({ "properties": properties });
     for (kafka, part) in [
         (json!({ "sasl": login("GSSAPI") }), "kafka.sasl.mechanism: not a valid choice"),
-        (json!({ "sasl": login("OAUTHBEARER") }), "takes `oauth2` or `token`"),
+        (json!({ "sasl": login("OAUTHBEARER") }), "takes `oauth2`, `token` or `aws`"),
         (json!({ "sasl": { "token": "t", "extensions": { "a-b": "c" } } }), "letters only"),
         (json!({ "tls": { "cert": "client.pem" } }), "`key` is missing"),
         (json!({ "tls": true, "properties": { "security.protocol": "PLAINTEXT" } }), "contradicts"),
