@@ -87,10 +87,12 @@ impl Storage {
                 generation,
                 AdminAction { what: format!("migrate --backup: {change}"), ..act.clone() },
             )?;
-            let deleted: Vec<_> = all_bodies(&*copy)?
-                .into_iter()
-                .filter(|body| !journal.bodies().lock().contains(body.id.digest))
-                .collect();
+            let mut deleted = Vec::new();
+            for body in all_bodies(&*copy)? {
+                if !journal.bodies().lock().contains(body.id.digest)? {
+                    deleted.push(body);
+                }
+            }
             copy.delete_bodies(&deleted)?;
         }
         Ok(changes)

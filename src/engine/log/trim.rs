@@ -162,8 +162,7 @@ fn write_base(writer: &mut Writer) {
         writer.emit(entry);
     }
     for number in writer.state().open_numbers() {
-        let event = Box::new(writer.state().known_event(number).clone());
-        writer.emit(Entry::Carry(event));
+        writer.carry(number);
     }
     writer.emit(Entry::BaseEnd);
 }

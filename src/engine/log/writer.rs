@@ -56,6 +56,12 @@ impl<'a> Writer<'a> {
         self.apply_and_count(entry, fingerprint);
     }
 
+    /// Writes an open event again, for a base.
+    pub fn carry(&mut self, number: u64) {
+        self.emit(Entry::Carry(Box::new(self.state.known_event(number).clone())));
+        self.state.tidy();
+    }
+
     /// Adds a body to the next write.
     pub fn keep(&mut self, body: Body) -> BodyRef {
         self.batch.keep(body)

@@ -6,7 +6,7 @@ use std::{collections::BTreeSet, ops::Range};
 
 use foldhash::HashMap;
 
-use crate::engine::{now::Now, sabotage::Sabotage};
+use crate::engine::{now::Now, sabotage::Sabotage, state::tagged::Tagged};
 
 /// Events share a timer with the neighbours that they are packed with.
 const NUMBERS_PER_TIMER: u64 = 32;
@@ -16,8 +16,8 @@ const ASK_EVERY_MS: u64 = 100;
 pub struct Sleepers {
     /// Without `unless`, and with it.
     timers: [Timers; 2],
-    /// The Kafka key and the number of each event that has a wait with `unless` yet to end.
-    cancellable: BTreeSet<(u64, u64)>,
+    /// The events that have a wait with `unless` yet to end, by Kafka key.
+    cancellable: BTreeSet<Tagged>,
     /// Every record that the source had at this time has been read. A wait with `unless` ends by this clock, or it
     /// would overlook an event in the backlog.
     read_until_ms: i64,
@@ -81,14 +81,15 @@ impl Sleepers {
 
     pub fn set_cancellable(&mut self, key: u64, number: u64, is_cancellable: bool) {
         if is_cancellable {
-            self.cancellable.insert((key, number))
+            self.cancellable.insert(Tagged::new(key, number))
         } else {
-            self.cancellable.remove(&(key, number))
+            self.cancellable.remove(&Tagged::new(key, number))
         };
     }
 
+    /// A few may be of another key.
     pub fn cancellable(&self, key: u64) -> Vec<u64> {
-        self.cancellable.range((key, 0)..=(key, u64::MAX)).map(|(_, number)| *number).collect()
+        self.cancellable.range(Tagged::all_of(key)).map(|entry| entry.number()).collect()
     }
 
     /// Says whether to find out where the source ends now.

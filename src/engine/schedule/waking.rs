@@ -51,8 +51,10 @@ impl<S: Store> Engine<S> {
         };
         for number in numbers {
             self.state.tidy();
-            let offset = self.state.event(number).and_then(|earlier| earlier.offset);
-            if is_reread && offset.is_some_and(|offset| offset > record.offset) {
+            let Some(earlier) = self.state.event(number).filter(|earlier| earlier.key == later.key) else {
+                continue;
+            };
+            if is_reread && earlier.offset.is_some_and(|offset| offset > record.offset) {
                 continue;
             }
             for slot in self.state.slots(number) {

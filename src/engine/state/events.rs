@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use hashbrown::HashTable;
 
-use super::{numbered::Numbered, packed::Packed};
+use super::{numbered::Numbered, packed::Packed, tagged::Tagged};
 use crate::{
     engine::store::Shelf,
     model::{EventState, OperationKey},
@@ -17,8 +17,8 @@ const PACKED_TOGETHER: usize = 1_024;
 pub struct Events {
     unpacked: Numbered<Indexed>,
     packed: Packed,
-    /// Fingerprints and numbers of them all.
-    index: HashTable<(u64, u64)>,
+    /// Them all, by fingerprint.
+    index: HashTable<Tagged>,
     /// Events that were last seen to only wait.
     to_pack: Vec<u64>,
 }
@@ -54,7 +54,8 @@ impl Events {
     }
 
     pub fn insert(&mut self, event: Box<EventState>, fingerprint: u64) {
-        self.index.insert_unique(fingerprint, (fingerprint, event.number), |entry| entry.0);
+        let entry = Tagged::new(fingerprint, event.number);
+        self.index.insert_unique(entry.bucket(), entry, Tagged::bucket);
         self.unpacked.insert(event.number, Indexed { event, fingerprint });
     }
 
@@ -63,8 +64,9 @@ impl Events {
             let event = Box::new(self.packed.take(number)?);
             Some(Indexed { fingerprint: event.fingerprint(), event })
         })?;
-        if let Ok(entry) = self.index.find_entry(fingerprint, |entry| entry.1 == number) {
-            entry.remove();
+        let entry = Tagged::new(fingerprint, number);
+        if let Ok(found) = self.index.find_entry(entry.bucket(), |other| *other == entry) {
+            found.remove();
         }
         Some(event)
     }
@@ -78,12 +80,15 @@ impl Events {
     }
 
     pub fn with_fingerprint(&self, fingerprint: u64) -> impl Iterator<Item = &EventState> {
-        let found = self.index.iter_hash(fingerprint).filter(move |entry| entry.0 == fingerprint);
-        found.filter_map(|entry| self.get(entry.1))
+        let alike = Tagged::all_of(fingerprint);
+        let found = self.index.iter_hash(alike.start().bucket()).filter(move |entry| alike.contains(entry));
+        found
+            .filter(move |entry| self.fingerprint_of(entry.number()) == Some(fingerprint))
+            .filter_map(|entry| self.get(entry.number()))
     }
 
     pub fn has_fingerprint(&self, fingerprint: u64) -> bool {
-        self.index.find(fingerprint, |entry| entry.0 == fingerprint).is_some()
+        self.with_fingerprint(fingerprint).next().is_some()
     }
 
     /// The open events that are not packed, in source order.
@@ -136,5 +141,24 @@ impl Events {
             });
             self.packed.add(&waiting.collect::<Vec<_>>());
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::Classification;
+
+    #[test]
+    fn fingerprints_with_the_same_tag_are_told_apart() {
+        let (mut events, alike) = (Events::default(), [7, 7 | 1 << 40]);
+        let numbers = [3, 3 | 1 << 40];
+        for (number, fingerprint) in numbers.into_iter().zip(alike) {
+            assert!(!events.has_fingerprint(fingerprint));
+            events.insert(Box::new(EventState::blank(number, Classification::Matched, 0)), fingerprint);
+        }
+        assert!(events.with_fingerprint(alike[1]).map(|event| event.number).eq([numbers[1]]));
+        events.remove(numbers[0]);
+        assert_eq!(alike.map(|fingerprint| events.has_fingerprint(fingerprint)), [false, true]);
     }
 }

@@ -6,3 +6,4 @@ pub mod numbered;
 pub mod offsets;
 pub mod operation;
 mod packed;
+pub mod tagged;

@@ -74,7 +74,14 @@ fn so_do_those_of_lists_and_batches() {
 fn the_keys_of_items_and_batches_stay_as_they_are() {
     let list = OperationKey([1; 16]);
     let keys = [list.for_item(1, false), list.for_item(1, true), OperationKey::for_batch([(list, 2)])];
-    assert_eq!(keys.map(|key| key.to_string()), ["KEY1", "KEY2", "KEY3"]);
+    assert_eq!(
+        keys.map(|key| key.to_string()),
+        [
+            "c46978dc-f02a-82f3-b959-deebf40efdc9",
+            "dfe98c87-9794-8782-a384-c91c9f7f46bc",
+            "6a8e602c-6799-8389-a789-9ed7feae19f8"
+        ]
+    );
 }
 
 /// The decoder is asked which variants there are, so a new one fails here until it has a sample.

@@ -28,8 +28,10 @@ pub struct StoredBody {
 }
 
 /// Where a body's label is. Nothing else of it is kept in memory, since there can be millions.
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 struct Place {
+    /// The start of its digest, which another body may share.
+    tag: u32,
     pack: u32,
     at: u32,
 }
@@ -43,7 +45,7 @@ struct Pack {
 
 pub struct BodyFiles {
     dir: PathBuf,
-    index: BTreeMap<Digest, Place>,
+    index: BTreeSet<Place>,
     packs: BTreeMap<u32, Pack>,
     /// The pack being filled, and its length. Never one from before, whose end may be torn.
     filling: Option<(u32, File, u64)>,
@@ -51,13 +53,13 @@ pub struct BodyFiles {
 
 impl BodyFiles {
     pub fn open(dir: PathBuf) -> io::Result<Self> {
-        let mut files = Self { dir, index: BTreeMap::new(), packs: BTreeMap::new(), filling: None };
+        let mut files = Self { dir, index: BTreeSet::new(), packs: BTreeMap::new(), filling: None };
         let mut superseded = Vec::new();
         for (pack, _) in numbered_files(&files.dir, "pack")? {
             let pack = u32::try_from(pack).map_err(io::Error::other)?;
             files.packs.insert(pack, Pack::EMPTY);
             for (body, place) in files.labels(pack)? {
-                superseded.extend(files.add_to_index(body, place));
+                superseded.extend(files.add_to_index(body, place)?);
             }
         }
         files.wipe(superseded)?;
@@ -66,7 +68,7 @@ impl BodyFiles {
 
     /// `None` if it is missing or damaged.
     pub fn get(&self, digest: Digest) -> io::Result<Option<Bytes>> {
-        let Some(place) = self.index.get(&digest) else { return Ok(None) };
+        let Some(place) = self.find(digest)? else { return Ok(None) };
         let (file, at) = (File::open(self.path(place.pack))?, u64::from(place.at) + LABEL_BYTES as u64);
         let Some((stored, _)) = read_label(&file, place.at.into())? else { return Ok(None) };
         if at.saturating_add(stored.size) > file.metadata()?.len() {
@@ -93,8 +95,8 @@ impl BodyFiles {
         let size = body.bytes.len() as u64;
         file.write_all_at(&[&write_label(body.id, size, stored_ms)[..], &body.bytes].concat(), at)?;
         self.filling = Some((pack, file, at + LABEL_BYTES as u64 + size));
-        let place = Place { pack, at: at as u32 };
-        if let Some(older) = self.add_to_index(StoredBody { id: body.id, size, stored_ms }, place) {
+        let place = Place::new(body.id.digest, pack, at as u32);
+        if let Some(older) = self.add_to_index(StoredBody { id: body.id, size, stored_ms }, place)? {
             self.sync()?;
             self.wipe(vec![older])?;
         }
@@ -106,12 +108,13 @@ impl BodyFiles {
     }
 
     pub fn delete(&mut self, digests: impl IntoIterator<Item = Digest>) -> io::Result<()> {
-        let bodies = digests.into_iter().filter_map(|digest| self.index.remove(&digest)).collect();
+        let bodies = digests.into_iter().filter_map(|digest| self.take(digest).transpose());
+        let bodies = bodies.collect::<io::Result<_>>()?;
         self.wipe(bodies)
     }
 
     pub fn clear(&mut self) -> io::Result<()> {
-        (self.index, self.filling) = (BTreeMap::new(), None);
+        (self.index, self.filling) = (BTreeSet::new(), None);
         std::mem::take(&mut self.packs).into_keys().try_for_each(|pack| std::fs::remove_file(self.path(pack)))
     }
 
@@ -127,14 +130,27 @@ impl BodyFiles {
 
     pub fn bodies_in(&self, pack: u32) -> io::Result<Vec<StoredBody>> {
         let labels = self.labels(pack)?.into_iter();
-        Ok(labels
-            .filter(|(body, place)| self.index.get(&body.id.digest) == Some(place))
-            .map(|(body, _)| body)
-            .collect())
+        Ok(labels.filter(|(_, place)| self.index.contains(place)).map(|(body, _)| body).collect())
     }
 
-    pub fn contains(&self, digest: Digest) -> bool {
-        self.index.contains_key(&digest)
+    pub fn contains(&self, digest: Digest) -> io::Result<bool> {
+        Ok(self.find(digest)?.is_some())
+    }
+
+    fn find(&self, digest: Digest) -> io::Result<Option<Place>> {
+        let mut damaged = None;
+        for &place in self.index.range(Place::new(digest, 0, 0)..=Place::new(digest, u32::MAX, u32::MAX)) {
+            match read_label(&File::open(self.path(place.pack))?, place.at.into())? {
+                Some((body, _)) if body.id.digest == digest => return Ok(Some(place)),
+                Some(_) => {}
+                None => damaged = Some(place),
+            }
+        }
+        Ok(damaged)
+    }
+
+    fn take(&mut self, digest: Digest) -> io::Result<Option<Place>> {
+        Ok(self.find(digest)?.and_then(|place| self.index.take(&place)))
     }
 
     /// Those of the live bodies, up to the first label that is damaged.
@@ -143,17 +159,19 @@ impl BodyFiles {
         while let Ok(at) = u32::try_from(next)
             && let Some((body, is_live)) = read_label(&file, next)?
         {
-            live.extend(is_live.then_some((body, Place { pack, at })));
+            live.extend(is_live.then_some((body, Place::new(body.id.digest, pack, at))));
             next = (next + LABEL_BYTES as u64).saturating_add(body.size);
         }
         Ok(live)
     }
 
     /// Returns the place of an older copy.
-    fn add_to_index(&mut self, body: StoredBody, place: Place) -> Option<Place> {
+    fn add_to_index(&mut self, body: StoredBody, place: Place) -> io::Result<Option<Place>> {
         let pack = self.packs.entry(place.pack).or_insert(Pack::EMPTY);
         *pack = Pack { live: pack.live + 1, oldest_ms: pack.oldest_ms.min(body.stored_ms) };
-        self.index.insert(body.id.digest, place)
+        let older = self.take(body.id.digest)?;
+        self.index.insert(place);
+        Ok(older)
     }
 
     fn wipe(&mut self, mut places: Vec<Place>) -> io::Result<()> {
@@ -179,6 +197,12 @@ impl BodyFiles {
 
     fn path(&self, pack: u32) -> PathBuf {
         self.dir.join(format!("{pack:010}.pack"))
+    }
+}
+
+impl Place {
+    fn new(Digest([a, b, c, d, ..]): Digest, pack: u32, at: u32) -> Self {
+        Self { tag: u32::from_be_bytes([a, b, c, d]), pack, at }
     }
 }
 
@@ -214,6 +238,21 @@ mod tests {
     fn body(text: &'static str) -> Body {
         let id = BodyId { digest: Digest::of(text.as_bytes()), event: u64::MAX, key: Some(u64::MAX) };
         Body { id, bytes: Bytes::from_static(text.as_bytes()) }
+    }
+
+    #[test]
+    fn bodies_whose_digests_begin_alike_are_told_apart() {
+        let dir = tempfile::tempdir().unwrap();
+        let (mut files, first) = (BodyFiles::open(dir.path().into()).unwrap(), body("first"));
+        let mut second = body("second");
+        second.id.digest.0[..8].copy_from_slice(&first.id.digest.0[..8]);
+        files.put(&second, 0).unwrap();
+        assert!(!files.contains(first.id.digest).unwrap());
+        files.put(&first, 0).unwrap();
+        assert_eq!(files.list().unwrap().len(), 2);
+        files.delete([second.id.digest]).unwrap();
+        assert_eq!(files.get(first.id.digest).unwrap(), Some(first.bytes));
+        assert!(!files.contains(second.id.digest).unwrap());
     }
 
     #[test]

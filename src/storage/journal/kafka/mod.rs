@@ -163,7 +163,7 @@ impl KafkaJournal {
                     pieces.remove(&id.digest).unwrap_or_default().into_values().collect();
                 deleted.remove(&id.digest);
                 let mut copy = self.copy.lock();
-                if !copy.contains(id.digest) {
+                if !copy.contains(id.digest)? {
                     copy.put(
                         &Body { id, bytes: bytes.concat().into() },
                         message.timestamp().to_millis().unwrap_or(0),
