@@ -9,7 +9,7 @@ use std::{
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 
-use super::{Behaviour, Call, Mode, Receiver, Record};
+use super::{Behaviour, Call, Instance, Mode, Receiver, Record};
 
 /// The item that the shop refuses.
 pub const BAD: &str = "bad";
@@ -160,6 +160,23 @@ impl Books {
         }
         assert_eq!(self.violations, [""; 0]);
     }
+}
+
+/// Acts for a person, and says in how many cases. An item whose refusal was lost is held when its resend is refused,
+/// since that does not show what the first attempt did. Nothing else on the topic may be held.
+pub fn retry_doubted_refusals(oncebox: &Instance, topic: &str) -> usize {
+    // Either command can meet a shard that is changing hands. The caller asks again.
+    let held = oncebox.try_cli(&["list", "--json", "--state", "held", "--topic", topic]).stdout;
+    let retry = |row: &Value| {
+        let case = json!([row["step"], row["code"], row["may_have_happened"]]);
+        assert_eq!(case, json!(["reserve", "REJECTED", true]), "{row}");
+        let key = row["key"].as_str().unwrap();
+        oncebox
+            .try_cli(&["resolve", key, "retry", "--accept-risk", "--reason", "no such item"])
+            .status
+            .success()
+    };
+    serde_json::Deserializer::from_slice(&held).into_iter().map(Result::unwrap).filter(retry).count()
 }
 
 fn typed(number: u64, key: &str, kind: &str) -> Record {

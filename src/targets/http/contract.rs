@@ -45,7 +45,7 @@ pub fn fulfil(
 
 pub fn set(headers: &mut HeaderMap, name: &str, value: &str) -> Result<(), &'static str> {
     let name = HeaderName::try_from(name).or(Err(NOT_HTTP))?;
-    headers.insert(name, HeaderValue::try_from(value).or(Err(NOT_HTTP))?);
+    headers.insert(name, HeaderValue::from_bytes(value.as_bytes()).or(Err(NOT_HTTP))?);
     Ok(())
 }
 
@@ -83,4 +83,17 @@ fn add_to_object(request: &Request, field: &str) -> Result<Bytes, &'static str> 
     let (separator, string) = (if members.is_empty() { "" } else { "," }, serde_json::Value::from);
     let member = format!("{separator}{}:{}", string(field), string(request.key.as_str()));
     Ok([open, member.as_bytes(), close].concat().into())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_header_takes_any_text_but_a_line_break() {
+        let mut headers = HeaderMap::new();
+        assert_eq!(set(&mut headers, "x-name", "José"), Ok(()));
+        assert_eq!(headers["x-name"].as_bytes(), "José".as_bytes());
+        assert_eq!(set(&mut headers, "x-name", "a\r\nb: c"), Err(NOT_HTTP));
+    }
 }

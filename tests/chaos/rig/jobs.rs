@@ -61,20 +61,23 @@ impl Jobs {
     }
 
     /// Waits until all is done, and says how much that was.
-    pub fn finish(self) -> String {
+    pub fn finish(self, oncebox: &Instance) -> String {
         drop(self.stop);
         let Expected { effects, failed_orders } = self.load.join().unwrap();
         let (total, failures) = (effects.iter().map(|(_, own)| own.len()).sum(), &topics(&self.scene)[1]);
-        wait_until("the jobs' effects", || self.shop.books().count >= total);
-        let stored = || self.scene.kafka.end_offsets(failures)[0];
-        wait_until("the failures' records", || stored() >= failed_orders.len() as i64);
+        let (stored, mut retried) = (|| self.scene.kafka.end_offsets(failures)[0], 0);
+        self.scene.wait_for_commit_of_everything();
+        wait_until("the jobs' effects and records", || {
+            retried += retry_doubted_refusals(oncebox, &topics(&self.scene)[0]);
+            self.shop.books().count >= total && stored() >= failed_orders.len() as i64
+        });
         self.shop.books().assert_are(effects);
         let number = |stored: &Stored| count(&serde_json::from_slice(&stored.record.value).unwrap(), "/n");
         let mut reported: Vec<u64> = self.scene.kafka.read(failures).iter().map(number).collect();
         reported.sort_unstable();
         assert_eq!(reported, failed_orders);
         format!(
-            "{total} effects of lists, waits and batches, and {} records on Kafka, each once",
+            "{total} effects of lists, waits and batches, and {} records on Kafka, each once; {retried} lost refusals held",
             reported.len()
         )
     }

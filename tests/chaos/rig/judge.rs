@@ -47,7 +47,7 @@ impl Rig {
 
     pub fn judge(&mut self) -> Findings {
         self.load.stop();
-        self.jobs.take().into_iter().for_each(|jobs| report(jobs.finish()));
+        self.jobs.take().into_iter().for_each(|jobs| report(jobs.finish(&self.instances[0])));
         let (source, parts) = (self.source(), self.sagas.parts(self.events()).collect::<Vec<_>>());
         let (mut history, mut held) = self.come_to_rest(&source);
         held.retain(|row| row.state == "held");

@@ -3,7 +3,7 @@ use std::time::Duration;
 use serde_json::json;
 
 use super::*;
-use crate::support::jobs::order;
+use crate::support::jobs::{order, retry_doubted_refusals};
 
 #[test]
 #[ignore = "twenty restarts: tests/run full"]
@@ -22,6 +22,7 @@ fn a_refused_item_undoes_the_others_once_through_twenty_kills() {
     }
     oncebox.start();
     wait_within(Duration::from_secs(300), "the report", || {
+        retry_doubted_refusals(&oncebox, &scene.topic);
         (!scene.kafka.read(&failures).is_empty()).then_some(())
     });
     oncebox.wait_for_counts(&[("/operations/compensated", 149), ("/operations/succeeded", 150)]);
