@@ -43,6 +43,11 @@ impl Tinyproxy {
         wait_until("tinyproxy to listen", || TcpStream::connect(self.port.address()).is_ok());
     }
 
+    pub fn restart(&mut self) {
+        self.kill();
+        self.start();
+    }
+
     pub fn kill(&mut self) {
         if let Some(mut process) = self.process.take() {
             process.kill().and_then(|()| process.wait()).ok();

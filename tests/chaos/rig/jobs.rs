@@ -6,17 +6,20 @@ use std::{
     time::Duration,
 };
 
+use parking_lot::Mutex;
 use serde_json::{Value, json};
 
 use crate::support::{jobs::*, *};
 
 const ROUND: Duration = Duration::from_millis(500);
 const VIEWS_PER_ROUND: u64 = 20;
+const ROUNDS_PER_OUTAGE: u64 = 100;
+const ROUNDS_OF_OUTAGE: u64 = 4;
 
 pub struct Jobs {
     shop: Shop,
-    /// The way to the shop.
-    proxy: Tinyproxy,
+    /// The way to the shop, which has outages of its own.
+    proxy: Arc<Mutex<Tinyproxy>>,
     scene: Arc<Scene>,
     stop: mpsc::Sender<()>,
     load: JoinHandle<Expected>,
@@ -36,25 +39,36 @@ impl Jobs {
     pub fn start(scene: Arc<Scene>) -> Self {
         topics(&scene).iter().for_each(|topic| scene.kafka.create_topic(topic, 1));
         let ((stop, stopped), own) = (mpsc::channel(), scene.clone());
+        let proxy = Arc::new(Mutex::new(Tinyproxy::with("")));
+        let own_proxy = proxy.clone();
         let load = thread::spawn(move || {
             let (producer, mut expected) = (own.kafka.producer(&[]), Expected::default());
             // Far from the numbers of the other load, since an ID is known on every topic.
             let mut numbers = 1 << 36..;
-            while stopped.recv_timeout(ROUND) == Err(mpsc::RecvTimeoutError::Timeout) {
+            for round in 1.. {
+                if stopped.recv_timeout(ROUND) != Err(mpsc::RecvTimeoutError::Timeout) {
+                    break;
+                }
+                if round % ROUNDS_PER_OUTAGE == 0 {
+                    own_proxy.lock().kill();
+                } else if round % ROUNDS_PER_OUTAGE == ROUNDS_OF_OUTAGE {
+                    own_proxy.lock().restart();
+                }
                 let first = numbers.by_ref().take(VIEWS_PER_ROUND as usize + 4).min().unwrap();
                 producer.queue(&topics(&own)[0], expected.round(first));
             }
+            own_proxy.lock().restart();
             producer.flush();
             expected
         });
-        Self { shop: Shop::losing(2), proxy: Tinyproxy::with(""), scene, stop, load }
+        Self { shop: Shop::losing(2), proxy, scene, stop, load }
     }
 
     pub fn config(&self) -> Value {
         let [jobs, failures] = topics(&self.scene);
         let mut config = self.shop.config(&failures);
         config["kafka"] = json!({ "topics": [self.scene.topic, jobs] });
-        config["targets"]["shop"]["proxy"] = self.proxy.setting();
+        config["targets"]["shop"]["proxy"] = self.proxy.lock().setting();
         config["targets"]["bus"]["lag"] = json!("10s");
         config["workflows"]["track"]["steps"][0]["on_reject"] = json!("fail");
         config
