@@ -6,9 +6,10 @@ use crate::{
     results::{Figure, Saved, Spread},
 };
 
-const PANELS: [(&str, &str); 3] = [
-    ("instant", "Instant receiver, 4 partitions"),
-    ("partitions-64", "Instant receiver, 64 partitions"),
+const PANELS: [(&str, &str); 4] = [
+    ("instant", "10,000 keys"),
+    ("few-keys", "16 keys"),
+    ("one-key", "One key"),
     ("slow", "20 ms receiver: 512 in flight, or Spring on 64 partitions"),
 ];
 const BARS_LEFT: f64 = 190.0;

@@ -12,7 +12,10 @@ use reqwest::blocking::Client;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-use crate::{Result, Site, kafka::Topic, process::Process, steady::wait_for_count, unique_name};
+use crate::{
+    Result, Site, kafka::Topic, process::Process, receiver::certificate_path, steady::wait_for_count,
+    unique_name,
+};
 
 /// What can settle a call that was in flight at a kill.
 #[derive(Clone, Copy, PartialEq)]
@@ -24,8 +27,12 @@ pub enum Contract {
 
 #[derive(Clone, Copy)]
 pub enum Workflow {
-    PassThrough { steps: u64 },
+    PassThrough {
+        steps: u64,
+    },
     Templated,
+    /// A hundred events to a call.
+    Batched,
 }
 
 /// All in which a trial departs from the default config.
@@ -58,6 +65,10 @@ impl Setup {
         let mut steps = vec![step(0)];
         match self.workflow {
             Workflow::PassThrough { steps: count } => steps.extend((1..count).map(step)),
+            Workflow::Batched => {
+                steps[0]["request"] = json!({ "path": "/bulk" });
+                steps[0]["batch"] = json!({ "size": 100, "wait": "20ms" });
+            }
             Workflow::Templated => {
                 steps[0]["request"]["json"] = json!({
                     "n": "{{ event.payload.n }}",
@@ -135,7 +146,7 @@ impl Deployment {
             "name": self.name,
             "listen": self.address,
             "kafka": {
-                "brokers": self.site.kafka.brokers, "topics": self.topic, "start": "earliest", "alongside": true,
+                "brokers": self.site.brokers, "topics": self.topic, "start": "earliest", "alongside": true,
             },
             "targets": { "receiver": { "type": "http", "url": receiver_url, "concurrency": setup.concurrency } },
             "workflows": { "paid": { "steps": setup.steps() } },
@@ -143,6 +154,10 @@ impl Deployment {
         if setup.contract == Contract::Key {
             config["targets"]["receiver"]["idempotency"] =
                 json!({ "header": "Idempotency-Key", "window": "24h" });
+        }
+        if receiver_url.starts_with("https") {
+            config["targets"]["receiver"]["tls"] =
+                json!({ "ca": std::path::absolute(certificate_path(self.site))? });
         }
         if let Some(seconds) = setup.retention_s {
             config["retention"] = json!({ "window": format!("{seconds}s") });
@@ -185,6 +200,10 @@ impl Deployment {
             let series = text.lines().filter(|line| line.starts_with(prefix));
             series.filter_map(|line| line.rsplit(' ').next()?.parse::<f64>().ok()).sum::<f64>() as u64
         })
+    }
+
+    pub fn address(&self) -> SocketAddr {
+        self.address
     }
 
     pub fn running_shards(&self) -> u64 {

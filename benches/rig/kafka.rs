@@ -22,7 +22,7 @@ use crate::{
     Result, is_left_over,
     steady::wait_until,
     unique_name,
-    workload::{Body, Event},
+    workload::{Body, Event, KEYS},
 };
 
 const TIMEOUT: Duration = Duration::from_secs(60);
@@ -51,7 +51,7 @@ impl Kafka {
             created.map_err(|(name, code)| format!("creating {name}: {code}"))?;
         }
         let made_us = Timestamp::now().as_microsecond();
-        let topic = Topic { kafka: self, name, partitions, made_us };
+        let topic = Topic { kafka: self, name, partitions, keys: KEYS, made_us };
         wait_until("the new topic", || Ok(self.topic_names()?.contains(&topic.name)))?;
         wait_until("its leaders", || Ok(self.records_in(&topic.name, partitions).is_ok()))?;
         Ok(topic)
@@ -71,6 +71,7 @@ impl Kafka {
             kafka: self,
             name: format!("^outbox.event.{stem}.*"),
             partitions: count * partitions,
+            keys: KEYS,
             made_us: 0,
         };
         wait_until("the new topics", || {
@@ -109,6 +110,7 @@ pub struct Topic {
     kafka: &'static Kafka,
     pub name: String,
     pub partitions: i32,
+    pub keys: u64,
     made_us: i64,
 }
 
@@ -118,7 +120,7 @@ impl Topic {
         let an_hour_earlier_us = self.made_us - 3_600_000_000;
         let events = numbers.map(|number| {
             let created_at = Timestamp::from_microsecond(an_hour_earlier_us + number as i64);
-            Event { number, created_at: created_at.expect("a time near now"), body }
+            Event { number, created_at: created_at.expect("a time near now"), body, keys: self.keys }
         });
         self.send("20", if body == Body::Zeros { "zstd" } else { "none" }, events)
     }
@@ -129,7 +131,7 @@ impl Topic {
         let events = numbers.zip(0..).map(|(number, sent)| {
             let due = *began.get_or_insert_with(Instant::now) + Duration::from_secs(sent) / per_second;
             sleep(due.saturating_duration_since(Instant::now()));
-            Event { number, created_at: Timestamp::now(), body: body(number) }
+            Event { number, created_at: Timestamp::now(), body: body(number), keys: self.keys }
         });
         self.send("0", "none", events)
     }

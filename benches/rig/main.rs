@@ -1,10 +1,11 @@
-//! The benchmark: Oncebox beside a ceiling and Spring Kafka, on a real broker. `benches/README.md` has the method.
+//! The benchmark: Oncebox beside a ceiling and its peers, on a real broker. `benches/README.md` has the method.
 
 mod ceiling;
 mod chart;
 mod contender;
 mod deployment;
 mod kafka;
+mod link;
 mod plan;
 mod process;
 mod receiver;
@@ -79,6 +80,11 @@ struct Options {
     oncebox: Option<PathBuf>,
     #[arg(long, env = "SPRING_DIR", default_value = "target/bench/spring", hide = true)]
     spring_dir: PathBuf,
+    #[arg(long, env = "BENTO_BIN", default_value = "target/bench/bento/bento", hide = true)]
+    bento: PathBuf,
+    /// Use three brokers that replicate every topic, and that contenders reach with a delay
+    #[arg(long)]
+    replicated: bool,
     /// Cargo passes this to every benchmark.
     #[arg(long = "bench", hide = true)]
     _bench: bool,
@@ -88,6 +94,8 @@ struct Options {
 struct Site {
     options: Options,
     kafka: Kafka,
+    /// Where contenders find Kafka.
+    brokers: String,
 }
 
 /// Fit for a topic, a group or a table. None is part of another, so that topics can be found by it.
@@ -109,6 +117,7 @@ fn main() -> ExitCode {
     let outcome = match arguments.as_slice() {
         [role, settings] if role == receiver::ROLE => receiver::serve(settings),
         [role, settings] if role == ceiling::ROLE => ceiling::run(settings),
+        [role, settings] if role == link::ROLE => link::serve(settings),
         _ => benchmark(Options::parse()),
     };
     outcome.map_or_else(
@@ -130,7 +139,9 @@ fn benchmark(options: Options) -> Result<()> {
     let chart = options.chart.clone().unwrap_or_else(|| out.join("throughput.svg"));
     if !options.report {
         let kafka = Kafka::connect(options.stack_port)?;
-        measure(Box::leak(Box::new(Site { options, kafka })), &scenarios)?;
+        let link = options.replicated.then(|| link::start(options.stack_port)).transpose()?;
+        let brokers = link.as_ref().map_or(&kafka.brokers, |(_, brokers)| brokers).clone();
+        measure(Box::leak(Box::new(Site { options, kafka, brokers })), &scenarios)?;
     }
     let saved = Results::load(&out, &scenarios)?;
     print!("{}", report::markdown(&saved));

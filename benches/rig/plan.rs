@@ -11,6 +11,10 @@ use crate::{
 pub enum Load {
     Instant(i32),
     Slow(i32),
+    /// Only this many keys.
+    Keys(u64),
+    Secure,
+    Batched,
     Templated,
     ThreeSteps,
     Held,
@@ -22,6 +26,10 @@ pub enum Load {
 pub enum Trial {
     Backlog(Contender, Load),
     Latency(Contender),
+    SecureLatency,
+    /// With this many rows to a transaction.
+    Sql(Contender, u64),
+    Inbound,
     DeepLag,
     Idle,
     Retention,
@@ -54,10 +62,13 @@ pub const BASELINE: Trial = Backlog(Oncebox, Instant(4));
 /// The same for a receiver that serves 20 calls at once.
 pub const TUNED: Trial = Overload(Contract::Neither, 503, 20);
 
+/// The fastest of those that deduplicate.
+pub const STRONGEST_PEER: Trial = Backlog(SpringBatch, Instant(4));
+
 impl Trial {
     pub fn contender(self) -> Contender {
         match self {
-            Backlog(contender, _) | Latency(contender) | Kill(contender, _) => contender,
+            Backlog(contender, _) | Latency(contender) | Sql(contender, _) | Kill(contender, _) => contender,
             _ => Oncebox,
         }
     }
@@ -65,6 +76,7 @@ impl Trial {
     /// The others take too long for what a second figure would add, and run in the first round only.
     pub fn repeats(self) -> bool {
         matches!(self, Backlog(..) | Latency(_) | Grow(_) | Rebuild(1) | Snapshot | Group(_))
+            || matches!(self, SecureLatency | Sql(..) | Inbound)
             || matches!(self, BadKeys(..) | BusyKey(..100_000) | SlowTenant | Overload(..) | Mail(_))
     }
 
@@ -73,6 +85,14 @@ impl Trial {
         let detail = match self {
             Backlog(_, Instant(partitions)) => &format!("{partitions} partitions"),
             Backlog(_, Slow(partitions)) => &format!("20 ms, {partitions} partitions"),
+            Backlog(_, Keys(1)) => "one key",
+            Backlog(_, Keys(keys)) => &format!("{keys} keys"),
+            Backlog(_, Secure) => "HTTPS with HTTP/2",
+            Backlog(_, Batched) => "100 events to a call",
+            SecureLatency => "1,000 events a second, HTTPS with HTTP/2",
+            Sql(_, 1) => "a transaction for each row",
+            Sql(_, rows) => &format!("{rows} rows to a transaction"),
+            Inbound => "inbound events",
             Backlog(_, Templated) => "templated body",
             Backlog(_, ThreeSteps) => "three steps",
             Backlog(_, Held) => "1% of keys held",
@@ -119,28 +139,39 @@ const fn scenario(name: &'static str, trials: &'static [Trial]) -> Scenario {
     Scenario { name, by_default: true, trials }
 }
 
-const fn everyone(load: Load) -> [Trial; 4] {
-    [Backlog(Ceiling, load), Backlog(Oncebox, load), Backlog(Spring, load), Backlog(SpringInbox, load)]
+const fn few_keys(keys: u64) -> [Trial; 3] {
+    [Backlog(Ceiling, Keys(keys)), Backlog(Oncebox, Keys(keys)), Backlog(SpringBatch, Keys(keys))]
 }
 
 pub static SCENARIOS: &[Scenario] = &[
-    scenario("instant", &everyone(Instant(4))),
+    scenario(
+        "instant",
+        &[
+            Backlog(Ceiling, Instant(4)),
+            BASELINE,
+            Backlog(Spring, Instant(4)),
+            Backlog(SpringInbox, Instant(4)),
+            STRONGEST_PEER,
+            Backlog(Bento, Instant(4)),
+        ],
+    ),
+    scenario("few-keys", &few_keys(16)),
+    scenario("one-key", &few_keys(1)),
+    scenario("batched", &[Backlog(Oncebox, Batched), STRONGEST_PEER]),
+    scenario("https", &[BASELINE, Backlog(Oncebox, Secure), SecureLatency]),
+    scenario("sql", &[Sql(Pgbench, 1), Sql(Oncebox, 1), Sql(Pgbench, 100), Sql(Oncebox, 100)]),
+    scenario("inbound", &[BASELINE, Inbound]),
     scenario("templated", &[BASELINE, Backlog(Oncebox, Templated)]),
     scenario("steps", &[BASELINE, Backlog(Oncebox, ThreeSteps)]),
     scenario("troubled", &[BASELINE, Backlog(Oncebox, Held), Backlog(Oncebox, Retrying)]),
-    scenario("partitions-64", &everyone(Instant(64))),
+    scenario("partitions-64", &[BASELINE, Backlog(Oncebox, Instant(64))]),
     scenario("partitions-256", &[BASELINE, Backlog(Oncebox, Instant(256))]),
     // Spring makes one call at a time for each partition, so on 4 it could not pass 200 a second.
+    scenario("slow", &[Backlog(Ceiling, Slow(4)), Backlog(Oncebox, Slow(4)), Backlog(SpringBatch, Slow(64))]),
     scenario(
-        "slow",
-        &[
-            Backlog(Ceiling, Slow(4)),
-            Backlog(Oncebox, Slow(4)),
-            Backlog(Spring, Slow(64)),
-            Backlog(SpringInbox, Slow(64)),
-        ],
+        "latency",
+        &[Latency(Ceiling), Latency(Oncebox), Latency(Spring), Latency(SpringInbox), Latency(SpringBatch)],
     ),
-    scenario("latency", &[Latency(Ceiling), Latency(Oncebox), Latency(Spring), Latency(SpringInbox)]),
     scenario("history", &[Fill(1), Fill(10), Grow(1), Grow(10)]),
     Scenario {
         by_default: false,
@@ -179,6 +210,7 @@ pub static SCENARIOS: &[Scenario] = &[
             Kill(Oncebox, Contract::Neither),
             Kill(Spring, Contract::Neither),
             Kill(SpringInbox, Contract::Neither),
+            Kill(SpringBatch, Contract::Neither),
         ],
     ),
 ];

@@ -1,8 +1,12 @@
 //! The service that is called, in a process of its own. It shares the contender's cores, so it has one thread
-//! and reads only as much HTTP as it must: `POST /effects/STEP` is an effect, and `GET /events/N` looks one up.
+//! and reads only as much HTTP as it must: `POST /effects/STEP` is an effect, `POST /bulk` is a list of them, and
+//! `GET /events/N` looks one up.
+
+mod secure;
 
 use std::{
     io::Write,
+    path::PathBuf,
     sync::{
         Arc,
         atomic::{AtomicU64, Ordering::Relaxed},
@@ -20,10 +24,11 @@ use tokio::{
 };
 
 use crate::{
-    Result,
+    Result, Site,
     process::Process,
     steady::wait_for_count,
     tally::{Counts, Tally},
+    workload::KEYS,
 };
 
 pub const ROLE: &str = "--as-receiver";
@@ -34,6 +39,7 @@ pub const REFUSED_ONE_IN: u64 = 100;
 pub struct Behaviour {
     pub first_event: u64,
     pub steps: u64,
+    pub keys: u64,
     pub delay_ms: u64,
     pub refusal: Option<u16>,
     /// Off wherever nothing is killed, so that a key cannot hide a repeat.
@@ -44,18 +50,22 @@ pub struct Behaviour {
     pub capacity: Option<(u64, u16)>,
     /// It speaks SMTP, and `capacity` counts connections.
     pub is_mail: bool,
+    /// It speaks HTTP/2 over TLS.
+    pub is_secure: bool,
 }
 
 impl Behaviour {
     pub const INSTANT: Self = Self {
         first_event: 0,
         steps: 1,
+        keys: KEYS,
         delay_ms: 0,
         refusal: None,
         honours_keys: false,
         ailing: None,
         capacity: None,
         is_mail: false,
+        is_secure: false,
     };
 }
 
@@ -69,6 +79,13 @@ impl Receiver {
     pub fn start(behaviour: Behaviour) -> Result<Self> {
         let mut receiver = Self { process: Process::of_rig(ROLE, &behaviour)?, url: String::new() };
         receiver.url = receiver.ask("url")?;
+        Ok(receiver)
+    }
+
+    /// Also saves its certificate, for contenders to trust.
+    pub fn start_at(site: &Site, behaviour: Behaviour) -> Result<Self> {
+        let mut receiver = Self::start(behaviour)?;
+        std::fs::write(certificate_path(site), receiver.ask::<String>("certificate")?)?;
         Ok(receiver)
     }
 
@@ -97,6 +114,10 @@ impl Receiver {
     }
 }
 
+pub fn certificate_path(site: &Site) -> PathBuf {
+    site.options.out.join("receiver.pem")
+}
+
 struct Service {
     behaviour: Behaviour,
     tally: Mutex<Tally>,
@@ -106,7 +127,7 @@ struct Service {
 
 pub fn serve(settings: &str) -> Result<()> {
     let behaviour: Behaviour = serde_json::from_str(settings)?;
-    let tally = Mutex::new(Tally::new(behaviour.first_event, behaviour.steps));
+    let tally = Mutex::new(Tally::new(behaviour.first_event, behaviour.steps, behaviour.keys));
     let service = Arc::new(Service { behaviour, tally, delays_us: Mutex::default(), serving: 0.into() });
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let listener = runtime.block_on(async {
@@ -114,23 +135,30 @@ pub fn serve(settings: &str) -> Result<()> {
         socket.bind(([127, 0, 0, 1], 0).into())?;
         socket.listen(4096)
     })?;
-    let scheme = if behaviour.is_mail { "smtp" } else { "http" };
+    let (tls, certificate) = secure::acceptor()?;
+    let scheme = match behaviour {
+        Behaviour { is_mail: true, .. } => "smtp",
+        Behaviour { is_secure: true, .. } => "https",
+        _ => "http",
+    };
     let (url, began, serving) =
         (format!("{scheme}://{}", listener.local_addr()?), Instant::now(), service.clone());
     std::thread::spawn(move || {
         runtime.block_on(async {
             loop {
                 let (stream, _) = listener.accept().await.expect("a connection");
-                match behaviour.is_mail {
-                    true => tokio::spawn(serving.clone().take_mail(stream)),
-                    false => tokio::spawn(serving.clone().converse(stream)),
-                };
+                match scheme {
+                    "smtp" => drop(tokio::spawn(serving.clone().take_mail(stream))),
+                    "https" => drop(tokio::spawn(serving.clone().converse_securely(tls.clone(), stream))),
+                    _ => drop(tokio::spawn(serving.clone().converse(stream))),
+                }
             }
         })
     });
     for question in std::io::stdin().lines() {
         let answer = match question?.as_str() {
             "url" => json!(url),
+            "certificate" => json!(certificate),
             "counts" => {
                 json!(Counts { seconds: began.elapsed().as_secs_f64(), ..service.tally.lock().counts })
             }
@@ -210,6 +238,12 @@ impl Service {
     fn answer(&self, request: &Request) -> (u16, u64) {
         if let Some(number) = request.line.strip_prefix(b"GET /events/").map(leading_number) {
             return (if self.tally.lock().has(number) { 200 } else { 404 }, number);
+        }
+        if request.line.starts_with(b"POST /bulk") {
+            let mut tally = self.tally.lock();
+            let items = str::from_utf8(request.body).unwrap_or_default().split(r#"{"n":"#).skip(1);
+            items.for_each(|item| tally.add(leading_number(item.as_bytes()), 0, None));
+            return (200, 0);
         }
         let step = request.line.strip_prefix(b"POST /effects/").map(leading_number);
         let Some((step, rest)) = step.zip(request.body.strip_prefix(br#"{"n":"#)) else { return (400, 0) };

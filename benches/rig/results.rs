@@ -101,7 +101,7 @@ impl Results {
         let cpuinfo = fs::read_to_string("/proc/cpuinfo").unwrap_or_default();
         let model = cpuinfo.lines().find_map(|line| line.strip_prefix("model name")?.split_once(": "));
         let conditions = format!(
-            "{}, {} cores of {}; --rounds {} --events {} --concurrency {} --window {} --history {}",
+            "{}, {} cores of {}; --rounds {} --events {} --concurrency {} --window {} --history {}{}",
             jiff::Timestamp::now().strftime("%F %R UTC"),
             std::thread::available_parallelism().map_or(0, usize::from),
             model.map_or(std::env::consts::ARCH, |(_, model)| model),
@@ -110,6 +110,7 @@ impl Results {
             options.concurrency,
             options.window,
             options.history,
+            if options.replicated { " --replicated" } else { "" },
         );
         Self { conditions, rounds: BTreeMap::new(), failures: BTreeMap::new() }
     }

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Result, workload::KEYS};
+use crate::Result;
 
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]
 pub struct Counts {
@@ -41,8 +41,8 @@ pub struct Tally {
 }
 
 impl Tally {
-    pub fn new(first: u64, steps: u64) -> Self {
-        Self { first, steps, effects: Vec::new(), reached: vec![0; KEYS as usize], counts: Counts::default() }
+    pub fn new(first: u64, steps: u64, keys: u64) -> Self {
+        Self { first, steps, effects: Vec::new(), reached: vec![0; keys as usize], counts: Counts::default() }
     }
 
     pub fn has(&self, number: u64) -> bool {
@@ -65,7 +65,8 @@ impl Tally {
         }
         self.effects[index] = Some(key);
         counts.distinct += 1;
-        let (place, reached) = (event / KEYS * self.steps + step, &mut self.reached[(event % KEYS) as usize]);
+        let keys = self.reached.len() as u64;
+        let (place, reached) = (event / keys * self.steps + step, &mut self.reached[(event % keys) as usize]);
         if place < *reached {
             counts.out_of_order += 1;
             counts.passed_over -= 1;

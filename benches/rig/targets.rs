@@ -4,7 +4,7 @@ use self::{Bound::*, Measure::*};
 use crate::{
     contender::Contender::{self, *},
     deployment::Contract,
-    plan::{BASELINE, Load, Load::*, TUNED, Trial, Trial::*},
+    plan::{BASELINE, Load, Load::*, STRONGEST_PEER, TUNED, Trial, Trial::*},
     results::{Figure, Figure::*, Results},
 };
 
@@ -60,13 +60,21 @@ const fn of_baseline(trial: Trial) -> Measure {
 /// The scenario, what is measured and how, what it must reach, and the goal.
 #[rustfmt::skip]
 pub const TARGETS: &[(&str, &str, Measure, Bound, Bound)] = &[
-    ("instant", "Instant receiver, against the ceiling", against(Ceiling, Instant(4)), AtLeast(0.65), Unset),
-    ("instant", "Instant receiver, against Spring with an inbox", against(SpringInbox, Instant(4)), AtLeast(4.0), Unset),
-    ("instant", "Instant receiver, against plain Spring", against(Spring, Instant(4)), Unset, AtLeast(1.0)),
-    ("partitions-64", "64 partitions, against the ceiling", against(Ceiling, Instant(64)), AtLeast(0.65), Unset),
-    ("partitions-64", "64 partitions, against Spring with an inbox", against(SpringInbox, Instant(64)), AtLeast(4.0), Unset),
-    ("partitions-64", "64 partitions, against plain Spring", against(Spring, Instant(64)), Unset, AtLeast(1.0)),
-    ("slow", "20 ms receiver, 512 in flight, against the ceiling", against(Ceiling, Slow(4)), AtLeast(0.85), AtLeast(0.97)),
+    ("instant", "10,000 keys, against Spring with a batched inbox", against(SpringBatch, Instant(4)), AtLeast(1.0), AtLeast(1.3)),
+    ("few-keys", "16 keys, against the same", against(SpringBatch, Keys(16)), AtLeast(1.5), AtLeast(2.3)),
+    ("one-key", "One key, against the same", against(SpringBatch, Keys(1)), AtLeast(0.55), AtLeast(0.7)),
+    ("batched", "100 events to a call, against the same", Ratio(Rate, Backlog(Oncebox, Batched), STRONGEST_PEER), AtLeast(3.0), AtLeast(6.0)),
+    ("instant", "10,000 keys, against Bento", against(Bento, Instant(4)), AtLeast(2.0), Unset),
+    ("instant", "10,000 keys, against the ceiling", against(Ceiling, Instant(4)), AtLeast(0.65), Unset),
+    ("instant", "10,000 keys, against Spring with an inbox", against(SpringInbox, Instant(4)), AtLeast(4.0), Unset),
+    ("instant", "10,000 keys, against plain Spring", against(Spring, Instant(4)), Unset, AtLeast(1.0)),
+    ("slow", "20 ms receiver, 512 in flight, against the ceiling", against(Ceiling, Slow(4)), AtLeast(0.95), AtLeast(0.98)),
+    ("partitions-64", "64 partitions against 4", of_baseline(Backlog(Oncebox, Instant(64))), AtLeast(0.85), AtLeast(0.95)),
+    ("partitions-256", "256 partitions against 4", of_baseline(Backlog(Oncebox, Instant(256))), AtLeast(0.85), AtLeast(0.95)),
+    ("sql", "A transactional SQL step, against pgbench", Ratio(Rate, Sql(Oncebox, 1), Sql(Pgbench, 1)), AtLeast(0.5), AtLeast(0.8)),
+    ("sql", "The same with `batch`", Ratio(Rate, Sql(Oncebox, 100), Sql(Pgbench, 1)), AtLeast(2.0), AtLeast(4.0)),
+    ("inbound", "Inbound events, against the Kafka path", of_baseline(Inbound), AtLeast(0.5), AtLeast(0.8)),
+    ("https", "HTTPS with HTTP/2, against plain HTTP", of_baseline(Backlog(Oncebox, Secure)), Unset, Unset),
     ("templated", "Templated body, against pass-through", of_baseline(Backlog(Oncebox, Templated)), AtLeast(0.8), AtLeast(0.9)),
     ("steps", "Three steps against one, in effects", of_baseline(Backlog(Oncebox, ThreeSteps)), AtLeast(0.8), AtLeast(0.95)),
     ("snapshot", "Known events against new ones", of_baseline(Snapshot), AtLeast(3.0), AtLeast(10.0)),
@@ -74,7 +82,6 @@ pub const TARGETS: &[(&str, &str, Measure, Bound, Bound)] = &[
     ("history", "Rate with 10 times the history", Ratio(Rate, Grow(10), Grow(1)), AtLeast(0.85), Unset),
     ("history-40m", "Rate with 100 times the history", Ratio(Rate, Grow(100), Grow(1)), Unset, AtLeast(1.0)),
     ("rebuild", "Ledger rebuild against processing", of_baseline(Rebuild(1)), AtLeast(10.0), AtLeast(50.0)),
-    ("partitions-256", "256 partitions against 4", of_baseline(Backlog(Oncebox, Instant(256))), AtLeast(0.7), AtLeast(0.9)),
     ("troubled", "Other keys' rate with 1% held", of_baseline(Backlog(Oncebox, Load::Held)), AtLeast(0.9), AtLeast(1.0)),
     ("troubled", "Other keys' rate with 1% retrying", of_baseline(Backlog(Oncebox, Retrying)), AtLeast(0.9), AtLeast(1.0)),
     ("history", "Peak MiB over the small history's events", Value(PeakMib, Fill(1)), AtMost(200.0), Unset),

@@ -20,6 +20,8 @@ pub struct Event {
     pub number: u64,
     pub created_at: Timestamp,
     pub body: Body,
+    /// How many keys take turns.
+    pub keys: u64,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -57,7 +59,7 @@ pub fn with_resends(numbers: Range<u64>) -> impl Iterator<Item = u64> {
 
 impl Event {
     pub fn key(&self) -> String {
-        if self.body == Body::BusyKeyOrder { "busy".to_owned() } else { key(self.number) }
+        if self.body == Body::BusyKeyOrder { "busy".to_owned() } else { key(self.number % self.keys) }
     }
 
     pub fn headers(&self) -> OwnedHeaders {

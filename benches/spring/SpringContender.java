@@ -6,6 +6,8 @@ import java.io.InputStreamReader;
 import java.net.URI;
 import java.nio.charset.StandardCharsets;
 import java.sql.SQLException;
+import java.util.HashSet;
+import java.util.List;
 import java.util.Map;
 import java.util.UUID;
 import java.util.concurrent.CountDownLatch;
@@ -20,13 +22,15 @@ import org.apache.hc.core5.http.io.entity.ByteArrayEntity;
 import org.apache.kafka.clients.consumer.ConsumerRecord;
 import org.apache.kafka.common.serialization.ByteArrayDeserializer;
 import org.springframework.kafka.core.DefaultKafkaConsumerFactory;
+import org.springframework.kafka.listener.BatchMessageListener;
 import org.springframework.kafka.listener.ConcurrentMessageListenerContainer;
 import org.springframework.kafka.listener.ContainerProperties;
 import org.springframework.kafka.listener.MessageListener;
 import org.springframework.kafka.support.TopicPartitionOffset;
 
 /**
- * Spring Kafka posting each event: {@code SpringContender BROKERS [JDBC_URL]}, with an inbox if there is a database.
+ * Spring Kafka posting each event: {@code SpringContender BROKERS [JDBC_URL [batch]]}. With a database it has an inbox,
+ * which gets one transaction for each event, or with {@code batch} for each poll.
  *
  * <p>One JVM serves many trials, so that its code stays compiled. The line {@code GROUP TOPIC PARTITIONS URL} starts a
  * trial and the next line stops it. Each is answered with a line.
@@ -37,12 +41,14 @@ final class SpringContender implements MessageListener<byte[], byte[]> {
   private final CloseableHttpClient http;
   private final HikariDataSource database;
   private final String insert;
+  private final String insertAll;
 
   private SpringContender(URI receiver, CloseableHttpClient http, HikariDataSource database, String inbox) {
     this.receiver = receiver;
     this.http = http;
     this.database = database;
     this.insert = "insert into " + inbox + " (event_id) values (?) on conflict do nothing";
+    this.insertAll = "insert into " + inbox + " (event_id) select unnest(?) on conflict do nothing returning event_id";
   }
 
   public static void main(String[] arguments) throws IOException, SQLException {
@@ -56,7 +62,9 @@ final class SpringContender implements MessageListener<byte[], byte[]> {
         execute(database, "create table if not exists " + group
             + " (event_id uuid primary key, handled_at timestamptz not null default now())");
         var listener = new SpringContender(URI.create(words[3]), http, database, group);
-        var container = container(arguments[0], group, words[1], partitions, listener);
+        BatchMessageListener<byte[], byte[]> batchListener = listener::onPoll;
+        var container =
+            container(arguments[0], group, words[1], partitions, arguments.length > 2 ? batchListener : listener);
         container.start();
         listener.everyThreadIsUp.countDown();
         System.out.println("started");
@@ -70,7 +78,7 @@ final class SpringContender implements MessageListener<byte[], byte[]> {
 
   /** Partitions are assigned, not subscribed to, so that no rebalance falls into the measured time. */
   private static ConcurrentMessageListenerContainer<byte[], byte[]> container(
-      String brokers, String group, String topic, int partitions, SpringContender listener) {
+      String brokers, String group, String topic, int partitions, Object listener) {
     var assigned = IntStream.range(0, partitions).mapToObj(number -> new TopicPartitionOffset(topic, number));
     var properties = new ContainerProperties(assigned.toArray(TopicPartitionOffset[]::new));
     properties.setMessageListener(listener);
@@ -113,7 +121,7 @@ final class SpringContender implements MessageListener<byte[], byte[]> {
 
   @Override
   public void onMessage(ConsumerRecord<byte[], byte[]> event) {
-    var id = new String(event.headers().lastHeader("id").value(), StandardCharsets.US_ASCII);
+    var id = idOf(event);
     try {
       everyThreadIsUp.await();
       if (database == null) {
@@ -124,6 +132,34 @@ final class SpringContender implements MessageListener<byte[], byte[]> {
     } catch (IOException | SQLException | InterruptedException failure) {
       throw new IllegalStateException(failure);
     }
+  }
+
+  /** A crash repeats every call that the poll has made so far. */
+  private void onPoll(List<ConsumerRecord<byte[], byte[]>> events) {
+    var ids = events.stream().map(event -> UUID.fromString(idOf(event))).toArray(UUID[]::new);
+    try (var connection = database.getConnection();
+        var statement = connection.prepareStatement(insertAll)) {
+      everyThreadIsUp.await();
+      statement.setArray(1, connection.createArrayOf("uuid", ids));
+      var unseen = new HashSet<UUID>();
+      try (var inserted = statement.executeQuery()) {
+        while (inserted.next()) {
+          unseen.add(inserted.getObject(1, UUID.class));
+        }
+      }
+      for (var place = 0; place < ids.length; place++) {
+        if (unseen.remove(ids[place])) {
+          post(idOf(events.get(place)), events.get(place).value());
+        }
+      }
+      connection.commit();
+    } catch (IOException | SQLException | InterruptedException failure) {
+      throw new IllegalStateException(failure);
+    }
+  }
+
+  private static String idOf(ConsumerRecord<byte[], byte[]> event) {
+    return new String(event.headers().lastHeader("id").value(), StandardCharsets.US_ASCII);
   }
 
   /** The row is committed after the call, so a crash between the two repeats the call and loses nothing. */

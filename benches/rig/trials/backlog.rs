@@ -16,21 +16,29 @@ pub fn drain(site: &'static Site, shared: &mut Shared, contender: Contender, loa
     match load {
         Load::Instant(count) => partitions = count,
         Load::Slow(count) => (partitions, setup.concurrency, behaviour.delay_ms) = (count, 512, 20),
+        Load::Keys(keys) => behaviour.keys = keys,
+        Load::Secure => behaviour.is_secure = true,
+        Load::Batched => setup.workflow = Workflow::Batched,
         Load::Templated => setup.workflow = Workflow::Templated,
         Load::ThreeSteps => (setup.workflow, behaviour.steps) = (Workflow::PassThrough { steps: 3 }, 3),
         Load::Held => behaviour.refusal = Some(400),
         Load::Retrying => behaviour.refusal = Some(429),
     }
-    let events = site.options.events / behaviour.steps;
+    let events = match load {
+        Load::Keys(1) => site.options.events / 3,
+        Load::Batched => site.options.events * 2,
+        _ => site.options.events / behaviour.steps,
+    };
     let refused = behaviour.refusal.map_or(0, |_| events.div_ceil(REFUSED_ONE_IN));
-    let (topic, mut receiver) = (shared.backlog(site, partitions, events)?, Receiver::start(behaviour)?);
+    let (topic, mut receiver) =
+        (shared.backlog(site, partitions, behaviour.keys, events)?, Receiver::start_at(site, behaviour)?);
     let mut entrant = Entrant::new(site, contender, &topic, setup)?;
     let mut process = entrant.start(&receiver.url, shared.jvms.remove(&contender))?;
     let window = contender.is_spring().then_some(site.options.window as f64);
     let effects = (events - refused) * behaviour.steps;
     let figures = steady::measure(&mut process, effects, window, || receiver.counts())?;
     shared.keep_jvm(contender, entrant.stop(process)?);
-    receiver.counts()?.check(!contender.deduplicates())?;
+    contender.check(receiver.counts()?)?;
     Ok(figures)
 }
 

@@ -5,8 +5,10 @@ mod flow;
 mod footprint;
 mod group;
 mod history;
+mod inbound;
 mod kill;
 mod paced;
+mod sql;
 
 use std::{
     collections::{HashMap, hash_map::Entry},
@@ -22,6 +24,7 @@ use crate::{
     kafka::Topic,
     plan::{Load, Trial},
     process::Process,
+    receiver::Behaviour,
     results::Figures,
     workload::{Body, with_resends},
 };
@@ -34,7 +37,7 @@ const WARM_UP_WINDOWS: u64 = 15;
 pub struct Shared {
     jvms: HashMap<Contender, Process>,
     histories: HashMap<u64, History>,
-    backlogs: HashMap<(i32, u64), Rc<Topic>>,
+    backlogs: HashMap<(i32, u64, u64), Rc<Topic>>,
 }
 
 pub fn run(site: &'static Site, shared: &mut Shared, trial: Trial) -> Result<Figures> {
@@ -46,7 +49,13 @@ pub fn run(site: &'static Site, shared: &mut Shared, trial: Trial) -> Result<Fig
     match trial {
         Trial::Backlog(_, load) => backlog::drain(site, shared, contender, load),
         Trial::DeepLag => backlog::deep_lag(site),
-        Trial::Latency(_) => paced::latency(site, shared, contender),
+        Trial::Latency(_) => paced::latency(site, shared, contender, Behaviour::INSTANT),
+        Trial::SecureLatency => {
+            paced::latency(site, shared, contender, Behaviour { is_secure: true, ..Behaviour::INSTANT })
+        }
+        Trial::Sql(Contender::Pgbench, rows) => sql::pgbench(site, rows),
+        Trial::Sql(_, rows) => sql::drain(site, shared, rows),
+        Trial::Inbound => inbound::post(site),
         Trial::Idle => paced::idle(site),
         Trial::Retention => paced::retention(site),
         Trial::Fill(times) => Ok(shared.history(site, times)?.filling.clone()),
@@ -95,9 +104,13 @@ fn loaded_topic(site: &'static Site, partitions: i32, events: u64) -> Result<Top
 }
 
 impl Shared {
-    fn backlog(&mut self, site: &'static Site, partitions: i32, events: u64) -> Result<Rc<Topic>> {
-        let make = || loaded_topic(site, partitions, events).map(Rc::new);
-        made_once(&mut self.backlogs, (partitions, events), make).cloned()
+    fn backlog(&mut self, site: &'static Site, partitions: i32, keys: u64, events: u64) -> Result<Rc<Topic>> {
+        let make = || {
+            let mut topic = site.kafka.topic(partitions)?;
+            topic.keys = keys;
+            topic.load(with_resends(0..events), Body::Order).map(|()| Rc::new(topic))
+        };
+        made_once(&mut self.backlogs, (partitions, keys, events), make).cloned()
     }
 
     fn history(&mut self, site: &'static Site, times: u64) -> Result<&mut History> {

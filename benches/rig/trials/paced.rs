@@ -20,9 +20,14 @@ const OPENING_EVENTS: u64 = 1000;
 const LATENCY_RATE: u32 = 1000;
 const RETENTION_RATE: u32 = 5000;
 
-pub fn latency(site: &'static Site, shared: &mut Shared, contender: Contender) -> Result<Figures> {
+pub fn latency(
+    site: &'static Site,
+    shared: &mut Shared,
+    contender: Contender,
+    behaviour: Behaviour,
+) -> Result<Figures> {
     let (topic, mut receiver) =
-        (loaded_topic(site, 4, OPENING_EVENTS)?, Receiver::start(Behaviour::INSTANT)?);
+        (loaded_topic(site, 4, OPENING_EVENTS)?, Receiver::start_at(site, behaviour)?);
     let mut entrant = Entrant::new(site, contender, &topic, Setup::plain(site))?;
     let mut process = entrant.start(&receiver.url, shared.jvms.remove(&contender))?;
     receiver.wait_for(OPENING_EVENTS, &mut process)?;
@@ -43,7 +48,7 @@ pub fn latency(site: &'static Site, shared: &mut Shared, contender: Contender) -
         (Figure::PeakMib, process.peak_mib()?),
     ]);
     shared.keep_jvm(contender, entrant.stop(process)?);
-    receiver.counts()?.check(!contender.deduplicates())?;
+    contender.check(receiver.counts()?)?;
     Ok(figures)
 }
 
