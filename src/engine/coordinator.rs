@@ -30,6 +30,8 @@ pub struct Engine<S> {
     pub window: Window,
     /// The parked bytes at which it stops reading. A host with several shards lowers it, to share their budget.
     pub parking_cap: u64,
+    /// 0 suits a host whose writes take no time.
+    pub max_claims_ahead: usize,
     pub(super) config: Arc<Config>,
     pub(super) shard: ShardId,
     pub(super) catalog: Catalog,
@@ -60,6 +62,7 @@ impl<S: Store> Engine<S> {
             store,
             window: Window { events: 2048, bytes: 16 << 20 },
             parking_cap: setup.config.limits.parking_cap(1, 0),
+            max_claims_ahead: 0,
             catalog: Catalog::new(&setup, &state),
             batch: WriteBatch::new(cursor, now),
             buffer: Buffer::default(),
@@ -151,7 +154,9 @@ impl<S: Store> Engine<S> {
             return 0;
         }
         let trim_ms = (!self.draining).then(|| self.trim.due_ms(&self.state, self.now));
-        let writes = [self.checkpoint_due_ms(), trim_ms].into_iter().flatten().filter(|_| !self.is_writing());
+        let due = [self.checkpoint_due_ms(), trim_ms, self.scheduler.ahead.next_look_ms()];
+        let write_ms = self.lingers_until_ms().or_else(|| due.into_iter().flatten().min());
+        let writes = write_ms.into_iter().filter(|_| !self.is_writing());
         let look_ms = self.scheduler.crowding.next_look_ms(BUSY_MS, self.now.monotonic_ms);
         let scheduler = &self.scheduler;
         let to_prepare =
@@ -176,7 +181,7 @@ impl<S: Store> Engine<S> {
 
     /// No call is out, and the ledger has everything.
     pub fn is_at_rest(&self) -> bool {
-        self.batch.is_at_rest()
+        self.batch.is_at_rest() && !self.has_claims_ahead()
     }
 
     /// At rest, and every event read is finished, held, or queued behind a held one.

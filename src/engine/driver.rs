@@ -33,7 +33,8 @@ pub enum Effect<A> {
     ExamineKey(Box<Record>),
     /// A record cannot be read, so the driver has begun to drain. Report this once it has drained.
     Stop(Fault),
-    /// Make it durable, then call [`Driver::written`]. If its fate is unknown, call [`Driver::close`].
+    /// Make it durable, then call [`Driver::written`]. If its fate is unknown, call [`Driver::close`]. Turns may go on
+    /// meanwhile.
     Write(Write),
     /// Another owner may have written here. Give these records to [`Driver::journal_read`].
     ReadJournal(Range<i64>),
@@ -106,6 +107,7 @@ pub struct Driver<S, A = ()> {
     records_read: usize,
     /// The last turn stopped reading by choice, so records may be waiting.
     left_records: bool,
+    write_began_ms: u64,
     /// When the last write was acknowledged.
     written_ms: u64,
     draining: bool,
@@ -127,6 +129,7 @@ impl<S: Store, A> Driver<S, A> {
             answers_in_write: Vec::new(),
             records_read: 0,
             left_records: false,
+            write_began_ms: 0,
             written_ms: 0,
             draining: false,
         }
@@ -197,6 +200,10 @@ impl<S: Store, A> Driver<S, A> {
         let now = clock();
         self.engine.tick(now);
         self.permits.claim(&mut self.engine, now.monotonic_ms)?;
+        let calls = self.engine.batch.take_free_calls();
+        if !calls.is_empty() {
+            self.effects.push_back(Effect::Send(calls));
+        }
         let asks = !self.draining && self.engine.scheduler.sleepers.ask_for_end(now);
         if asks && self.engine.state.can_read_source_again() {
             self.effects.push_back(Effect::FindSourceEnd);
@@ -243,10 +250,12 @@ impl<S: Store, A> Driver<S, A> {
 
     /// Begins a write of whatever is ready, unless one is out. Every turn ends with this.
     pub fn write(&mut self) -> Result<(), Fault> {
-        if self.engine.is_writing() {
+        if self.engine.is_writing() || self.answers.is_empty() && self.engine.lingers_until_ms().is_some() {
             return Ok(());
         }
+        self.engine.claim_ahead(|target| self.permits.is_calm(target))?;
         let write = self.engine.begin_write()?;
+        self.write_began_ms = self.engine.now.monotonic_ms;
         self.answers_in_write = std::mem::take(&mut self.answers);
         match write {
             Some(write) => self.effects.push_back(Effect::Write(write)),
@@ -258,6 +267,9 @@ impl<S: Store, A> Driver<S, A> {
     /// The write's records were stored at `offsets`. `now_ms` is the monotonic time, read after that was known.
     pub fn written(&mut self, offsets: &[i64], now_ms: u64) {
         self.written_ms = now_ms;
+        if !offsets.is_empty() {
+            self.engine.scheduler.ahead.note_write(now_ms.saturating_sub(self.write_began_ms));
+        }
         match self.engine.acknowledged(offsets) {
             Ok(durable) => self.release(durable),
             Err(gap) => self.effects.push_back(Effect::ReadJournal(gap)),

@@ -112,7 +112,7 @@ impl MemoryJournal {
     }
 
     /// Carries out the driver's effects as a host whose writes land at once, and which never cuts its
-    /// journal. The calls are left to the caller. `None` if there was nothing to write.
+    /// journal. The calls are left to the caller. `None` if there was nothing to write or to send.
     pub fn carry_out(&mut self, driver: &mut Driver<MemoryStore>) -> Result<Option<Written>, Fault> {
         let (mut written, mut has_written) = (Written::default(), false);
         while let Some(effect) = driver.next_effect() {
@@ -144,7 +144,7 @@ impl MemoryJournal {
                 Effect::Cut(_) | Effect::Commit(..) | Effect::Answer(_) => {}
             }
         }
-        Ok((has_written || written.query.is_some()).then_some(written))
+        Ok((has_written || written.query.is_some() || !written.calls.is_empty()).then_some(written))
     }
 }
 

@@ -51,6 +51,7 @@ pub use log::{
 };
 pub use now::Now;
 pub use route::Route;
+pub use schedule::ahead::MAX_CLAIMS_AHEAD;
 pub use setup::{Setup, Window};
 pub use state::fold::State;
 pub use store::{Checkpoint, Receipt, Shelf, Store};

@@ -26,6 +26,8 @@ pub struct Route {
     /// it.
     pub place: Option<(usize, usize)>,
     pub reads_headers: bool,
+    /// A resend under its key is safe, its *done* is final, and it cannot grow too old while it waits.
+    pub claims_ahead: bool,
     pub inquiry: Option<Inquiry>,
     /// Today's version of the step, if there is one.
     latest: Arc<Step>,
@@ -82,7 +84,12 @@ impl Route {
                 lag_ms: lag_ms(step).max(lag_ms(latest)),
             })
         });
+        let is_plain = |step: &Step| step.confirm.is_none() && step.batch.is_none() && !step.is_model();
         Ok(Self {
+            claims_ahead: terms.contract.window_ms().is_some()
+                && is_plain(step)
+                && is_plain(latest)
+                && workflow.lateness.max_age_ms.is_none(),
             step: step.clone(),
             target,
             terms_version: terms.version(),

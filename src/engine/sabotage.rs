@@ -23,6 +23,8 @@ pub enum Sabotage {
     IgnoreRivals,
     SkipCatchingUp,
     OutliveLease,
+    /// A call that was claimed ahead leaves though the rejection before it is not durable.
+    OutrunVerdicts,
 }
 
 #[cfg(test)]

@@ -232,6 +232,9 @@ pub enum Entry {
         #[n(2)]
         is_answered: bool,
     },
+    /// The operation's first claim was made ahead of a call that never left, and is as if it had not been made.
+    #[n(30)]
+    Unclaim(#[n(0)] Slot),
 }
 
 #[derive(Clone, Debug, PartialEq, Encode, Decode)]

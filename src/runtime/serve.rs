@@ -6,6 +6,7 @@ use std::{
     time::{Duration, Instant},
 };
 
+use futures_util::{FutureExt, future::BoxFuture};
 use tokio::sync::{Notify, mpsc};
 
 use super::{
@@ -27,7 +28,7 @@ use super::{
 };
 use crate::{
     engine::{
-        Call, Durable, Returned,
+        Call, Durable, MAX_CLAIMS_AHEAD, Returned,
         driver::{Driver, Effect},
         epochs::Closing,
         log::startup::Source,
@@ -83,9 +84,14 @@ pub struct Serving<'a> {
     body_gc: BodyGc,
     parked: ParkedShare<'a>,
     hold_counts: HoldCounts,
+    /// The status as of the write that is out, if replies may change the state before that is durable.
+    written_status: Option<Live>,
     /// Why the shard is draining, if a record has stopped it.
     stop: Option<Fault>,
 }
+
+/// The write that is out, which gives its records' offsets.
+type Append = BoxFuture<'static, Result<Vec<i64>, Fault>>;
 
 struct WakeShard(Arc<Notify>);
 
@@ -107,6 +113,7 @@ impl<'a> Serving<'a> {
         let config = &loaded_config.config;
         let consulting = Consulting::new(context.clone(), shard.id.clone(), &engine);
         context.pass_on_pauses(&mut engine);
+        engine.max_claims_ahead = MAX_CLAIMS_AHEAD;
         let inbox = match context.kafka.fetcher() {
             Some(fetcher) => {
                 let inbox = Inbox::new(shard.wake.clone());
@@ -144,6 +151,7 @@ impl<'a> Serving<'a> {
             body_gc: BodyGc::new(config),
             parked: ParkedShare::new(&context.parked_bytes),
             hold_counts: HoldCounts::new(),
+            written_status: None,
             stop: None,
         }
     }
@@ -175,8 +183,15 @@ impl<'a> Serving<'a> {
             self.body_gc.sweep(self.driver.engine(), self.clock.now()).await?;
             let wrote = self.turn().await?;
             self.stop_if_source_failed();
-            self.hold_counts.keep_up(self.driver.engine(), &self.loaded_config.config, wrote);
-            self.publish();
+            match self.written_status.take() {
+                Some(status) => self.publish(status),
+                // What is not durable is not shown.
+                None if self.driver.engine().lingers_until_ms().is_some() => {}
+                None => {
+                    let status = self.status(wrote);
+                    self.publish(status);
+                }
+            }
             for send_answer in self.answers.drain(..) {
                 send_answer();
             }
@@ -194,10 +209,16 @@ impl<'a> Serving<'a> {
         }
     }
 
-    fn take_inputs(&mut self) -> Result<(), Fault> {
+    fn take_replies(&mut self) {
         self.returned.extend(std::iter::from_fn(|| self.returns.receiver.try_recv().ok()));
         // Read after the replies are in, or a receipt could be dated before its call arrived.
         self.driver.tick(self.clock.now());
+        for returned in self.returned.drain(..) {
+            self.driver.returned(returned);
+        }
+    }
+
+    fn take_inputs(&mut self) -> Result<(), Fault> {
         let (engine, config) = (self.driver.engine_mut(), &self.loaded_config.config);
         let parked_elsewhere = self.parked.update(engine.state().parked_bytes());
         engine.parking_cap = config.limits.parking_cap(self.context.shards.count(), parked_elsewhere);
@@ -210,9 +231,7 @@ impl<'a> Serving<'a> {
         if must_end && !self.driver.is_draining() {
             self.driver.drain();
         }
-        for returned in self.returned.drain(..) {
-            self.driver.returned(returned);
-        }
+        self.take_replies();
         while let Ok(command) = self.commands.try_recv() {
             self.execute(command)?;
         }
@@ -245,8 +264,33 @@ impl<'a> Serving<'a> {
 
     /// Says whether it wrote.
     async fn carry_out_effects(&mut self) -> Result<bool, Fault> {
+        let Some(append) = self.carry_out_until_a_write().await? else { return Ok(false) };
+        let offsets = self.call_on_during(append).await?;
+        self.driver.written(&offsets, self.clock.now().monotonic_ms);
+        self.carry_out_until_a_write().await.map(|_| true)
+    }
+
+    /// Waits for the write. Meanwhile, each reply may let out a call that was claimed ahead.
+    async fn call_on_during(&mut self, mut append: Append) -> Result<Vec<i64>, Fault> {
+        while self.driver.engine().has_claims_ahead() {
+            tokio::select! {
+                biased;
+                offsets = &mut append => return offsets,
+                _ = self.returns.receiver.recv_many(&mut self.returned, usize::MAX) => {}
+            }
+            self.take_replies();
+            let turned = self.driver.turn(&mut self.feed, || self.clock.now());
+            if let Err(fault) = async { turned.and(self.carry_out_until_a_write().await) }.await {
+                // The shard may be opened again only once this write has landed or failed.
+                return append.await.and(Err(fault));
+            }
+        }
+        append.await
+    }
+
+    /// A write is a turn's last effect.
+    async fn carry_out_until_a_write(&mut self) -> Result<Option<Append>, Fault> {
         let (clock, journal) = (self.clock, self.driver.engine().store.journal.clone());
-        let (mut wrote, mut write_began) = (false, None);
         while let Some(effect) = self.driver.next_effect() {
             match effect {
                 Effect::ExamineKey(record) => {
@@ -255,27 +299,29 @@ impl<'a> Serving<'a> {
                 }
                 Effect::Stop(fault) => self.stop = Some(fault),
                 Effect::Write(write) => {
-                    (wrote, write_began) = (true, (!write.records.is_empty()).then(Instant::now));
+                    self.written_status = self.driver.engine().has_claims_ahead().then(|| self.status(true));
                     crash::point("before_write");
-                    let offsets = write::append(journal.clone(), write, clock.now().wall_ms).await?;
-                    self.driver.written(&offsets, clock.now().monotonic_ms);
+                    let time =
+                        (!write.records.is_empty()).then(|| self.context.metrics.journal_write.clone());
+                    let (began, append) =
+                        (Instant::now(), write::append(journal, write, clock.now().wall_ms));
+                    let observe =
+                        move |_: &_| time.iter().for_each(|time| time.observe(began.elapsed().as_secs_f64()));
+                    return Ok(Some(append.inspect(observe).boxed()));
                 }
                 Effect::ReadJournal(offsets) => {
                     let (journal, epoch) = (journal.clone(), self.driver.engine().cursor().epoch);
                     let records = blocking(move || write::read_gap(&*journal, offsets, epoch)).await?;
                     self.driver.journal_read(&records)?;
                 }
-                Effect::Send(calls) => {
-                    if let Some(began) = write_began {
-                        self.context.metrics.journal_write.observe(began.elapsed().as_secs_f64());
-                    }
-                    self.consulting.show_position(self.driver.engine());
-                    self.send(calls);
-                }
+                Effect::Send(calls) => self.send(calls),
                 Effect::CatchUp => self.consulting.catch_up(),
                 Effect::FindSourceEnd => self.consulting.find_source_end(),
                 Effect::Query(query) => self.consulting.query(query),
-                Effect::Report(durable) => self.report(&durable),
+                Effect::Report(durable) => {
+                    self.consulting.show_position(self.driver.engine());
+                    self.report(&durable);
+                }
                 Effect::Save(checkpoint) => {
                     write::save(self.driver.engine_mut(), &checkpoint)?;
                     self.driver.saved(&checkpoint);
@@ -292,7 +338,7 @@ impl<'a> Serving<'a> {
                 Effect::Answer(answers) => self.answers.extend(answers),
             }
         }
-        Ok(wrote)
+        Ok(None)
     }
 
     async fn examine_and_read(&mut self, record: Record) -> Result<(), Fault> {
@@ -343,8 +389,16 @@ impl<'a> Serving<'a> {
         }
     }
 
-    /// Updates the shard's status.
-    fn publish(&self) {
+    fn publish(&self, status: Live) {
+        let mut live = self.shard.live.lock();
+        if let Some(problem) = status.problem.as_ref().filter(|_| live.problem != status.problem) {
+            tracing::warn!(shard = %self.shard.id, code = problem.code.as_str(), "paused: {problem}");
+        }
+        *live = status;
+    }
+
+    fn status(&mut self, has_changed: bool) -> Live {
+        self.hold_counts.keep_up(self.driver.engine(), &self.loaded_config.config, has_changed);
         let (engine, registry_problem) = (self.driver.engine(), self.feed.registry_problem());
         let state = engine.state();
         let at_cap = || engine.is_at_parking_cap().then(parking_full);
@@ -353,11 +407,7 @@ impl<'a> Serving<'a> {
         let awaits_registry = problem.is_none()
             && registry_problem.is_some_and(|problem| problem.code != Code::RegistryRefused);
         let problem = problem.or_else(|| registry_problem.cloned()).or_else(|| self.consulting.delay());
-        let mut live = self.shard.live.lock();
-        if let Some(problem) = problem.as_ref().filter(|_| live.problem != problem) {
-            tracing::warn!(shard = %self.shard.id, code = problem.code.as_str(), "paused: {problem}");
-        }
-        *live = Live {
+        Live {
             phase: if problem.is_some() { Phase::Paused } else { Phase::Running },
             problem,
             replay: None,
@@ -373,7 +423,7 @@ impl<'a> Serving<'a> {
             taken: self.feed.taken(),
             settled: !self.driver.is_draining() && !awaits_registry && self.driver.is_settled(),
             waits_as_of: engine.waits_as_of(),
-        };
+        }
     }
 
     async fn sleep(&mut self) -> Result<(), Fault> {

@@ -145,6 +145,15 @@ impl World {
                 self.dossiers[claim.operation].state = Some(OperationState::InFlight);
                 self.history.claims.push(claim);
             }
+            Entry::Unclaim(slot) => {
+                let (operation, claim) = self.tracked_operation(shard, slot);
+                let (operation, claim) = (*operation, claim.take().expect("it was claimed"));
+                // It permits no call, and is no ground for doubt.
+                self.history.claims[claim].durable = Time::MAX;
+                self.history.claims[claim].flight = Time::MAX..Time::MAX;
+                self.dossiers[operation].state = Some(OperationState::Pending);
+                self.coverage.note(Seen::ClaimGivenBack);
+            }
             Entry::Outcome { slot, next, .. } => {
                 if let Some(claim) = self.tracked_operation(shard, slot).1.take() {
                     self.history.claims[claim].flight.end = now;

@@ -96,6 +96,8 @@ pub struct Deployment {
     pub guarded: bool,
     /// The first edition's key window is a real 24 hours, not 20 seconds.
     pub day_long: bool,
+    /// A rejection at the keyed target fails its run, and so lets the key's next event go.
+    pub declines: bool,
     /// It takes the place of every workflow but those of `Paid`.
     pub saga: Option<Saga>,
 }
@@ -182,7 +184,8 @@ fn yaml(deployment: Deployment, edition: Edition) -> String {
             Some(group) => format!("ordering: group{group}"),
             None => "ordering: none".into(),
         };
-        let on_reject = if index == FAILS_ON_REJECT { "fail" } else { "hold" };
+        let on_reject =
+            if index == FAILS_ON_REJECT || index == 0 && deployment.declines { "fail" } else { "hold" };
         text += &format!(
             "  w{index}:
     {ordering}

@@ -27,6 +27,8 @@ pub enum Seen {
     // Calls.
     Calls, Done, NotExecuted, Rejected, Unauthorised, Unknown, LandedLate, RepeatRecognised, NaturalRepeat,
     KeyExpired, Failed, TardyLanded, TardyReplyLost, TardyReplayed,
+    // Claiming ahead.
+    SentAhead, SentDuringWrite, ClaimGivenBack,
     // Limits.
     TargetPaused, Suspected, KeptBack, ProbePassed, ProbeFailed, ProbeResumed, ProbeBlind, Paced, RetryAfter,
     WorkflowPaused, Trial, WorkflowResumed,

@@ -33,6 +33,7 @@ fn run(seed: u64, evidence: Evidence) -> World {
                 evidence,
                 guarded,
                 day_long: true,
+                declines: false,
                 saga: None,
             },
             from_file: false,

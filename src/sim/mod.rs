@@ -10,6 +10,7 @@ mod audit;
 mod bench;
 #[path = "../../tests/checkers/mod.rs"]
 mod checkers;
+mod claiming_ahead;
 mod configs;
 mod coverage;
 mod dossier;
@@ -58,10 +59,13 @@ use crate::engine::sabotage::{self, Sabotage};
 
 const DEFAULT_SEEDS: u64 = 3_000;
 const SOAK_SEEDS: u64 = 1_000_000;
-const SEEDS_PER_SAGA: u64 = 6;
 
 fn simulate(seed: u64, tracing: bool) -> World {
-    let draw = if (seed + 1).is_multiple_of(SEEDS_PER_SAGA) { Plan::draw_saga } else { Plan::draw };
+    let draw = match seed % 12 {
+        5 | 11 => Plan::draw_saga,
+        8 => Plan::draw_busy_keys,
+        _ => Plan::draw,
+    };
     simulate_with(draw, seed, tracing)
 }
 
@@ -168,6 +172,7 @@ fn each_sabotage_turns_its_checker_red() {
         (Sabotage::SkipClaim, "claim-first", any),
         (Sabotage::ForgetDoubt, "no-blind-repeat", any),
         (Sabotage::DropKeyOrder, "key-order", any),
+        (Sabotage::OutrunVerdicts, "key-order", Plan::draw_busy_keys),
         (Sabotage::TrustEarlyAbsence, "no-blind-repeat", any),
         (Sabotage::TrustLostReply, "no-blind-repeat", dense),
         (Sabotage::SkipOwnershipProof, "no-loss", dense),

@@ -11,7 +11,7 @@ use super::{
 };
 use crate::{
     engine::{
-        Engine, Replay, Setup,
+        Engine, MAX_CLAIMS_AHEAD, Replay, Setup,
         driver::Driver,
         first_record,
         log::{
@@ -74,7 +74,7 @@ impl World {
             ..MemoryStore::default()
         };
         let mut engine = Engine::open(setup, state, cursor, store, known, now);
-        engine.window = self.plan.window;
+        (engine.window, engine.max_claims_ahead) = (self.plan.window, MAX_CLAIMS_AHEAD);
         let mut driver =
             Driver::new(engine, self.nodes[node].limits.clone(), &Waker::from(owner.alarm.clone()));
         driver.inherit(std::mem::take(&mut owner.closing));

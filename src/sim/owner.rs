@@ -402,6 +402,8 @@ impl World {
                 }
                 Effect::Send(calls) => {
                     for call in calls {
+                        self.coverage.note_if(call.is_claimed_ahead, Seen::SentAhead);
+                        self.coverage.note_if(driver.engine().is_writing(), Seen::SentDuringWrite);
                         let wait_ms = self.random.u64(..3);
                         self.tell(seat, wait_ms, Input::Send(Box::new(call)));
                     }

@@ -85,8 +85,16 @@ impl Plan {
             (true, false) => Retention::ShortAndSkip,
         };
         let (small_parking_cap, frugal, guarded) = (one_in(5), one_in(3), one_in(4));
-        let deployment =
-            Deployment { retention, small_parking_cap, frugal, evidence, guarded, day_long, saga: None };
+        let deployment = Deployment {
+            retention,
+            small_parking_cap,
+            frugal,
+            evidence,
+            guarded,
+            day_long,
+            declines: false,
+            saga: None,
+        };
         let (skewed, tiny_records, small_window, flawed) = (one_in(2), one_in(4), one_in(3), one_in(3));
         let shards = if !from_file && !bad_setting && one_in(5) { 2 } else { 1 };
         let rows = if long_backlog || bad_setting { random.usize(24..32) } else { random.usize(2..9) };
@@ -132,6 +140,22 @@ impl Plan {
             keys: random.u32(1..4),
             bad_from_row: usize::MAX,
             tiny_records: random.bool(),
+            ..plan
+        }
+    }
+
+    /// Many rows of few keys for the keyed target, so that calls are claimed ahead when faults strike.
+    pub fn draw_busy_keys(random: &mut Rng) -> Self {
+        let mut plans = std::iter::repeat_with(|| Self::draw(random));
+        let plan = plans.find(|plan| plan.long_outage.is_none()).expect("it never ends");
+        let evidence =
+            if plan.deployment.evidence.has_lookups() { Evidence::Lookups } else { Evidence::None };
+        Self {
+            deployment: Deployment { evidence, guarded: false, declines: random.bool(), ..plan.deployment },
+            rows: random.usize(8..20),
+            types: [&["Paid"][..], &["Paid", "Paid", "Paid", "Paid", "Moved", "Shipped"]][random.usize(..2)],
+            keys: [1, 1, 2, 6][random.usize(..4)],
+            bad_from_row: usize::MAX,
             ..plan
         }
     }

@@ -59,4 +59,5 @@ fn soak() {
     let findings = rig.finish();
     // A crash while opening can come before the first claim, and so may meet none.
     assert!(findings.faults_in_flight * 10 >= lossy * 9, "too many faults met an idle system");
+    assert!(findings.claimed_ahead > 0, "no call was claimed ahead");
 }

@@ -195,9 +195,17 @@ pub fn same_key_same_bytes(history: &History) -> Vec<String> {
     differing.collect()
 }
 
-/// Events with one key take effect in partition order, and none while an earlier one is unfinished.
+/// Events with one key take effect in partition order, and none while an earlier one is unfinished. One that a target has
+/// accepted under its idempotency key may have lost its receipt in a crash, unless it had a webhook to wait for.
 pub fn key_order(history: &History) -> Vec<String> {
-    let unfinished = Queues::of(history, |state| matches!(state, State::Unread | State::Open | State::Held));
+    let is_accepted =
+        |call: &&Call| call.verdict == Verdict::Done && matches!(call.contract, Contract::Key { .. });
+    let mut accepted: HashSet<_> =
+        history.calls.iter().filter(is_accepted).map(|call| call.operation).collect();
+    history.webhooks.iter().for_each(|webhook| _ = accepted.remove(&webhook.operation));
+    let unfinished = Queues::of(history, |operation, state| {
+        matches!(state, State::Unread | State::Open | State::Held) && !accepted.contains(&operation)
+    });
     let mut newest = HashMap::new();
     let late = history.calls.iter().filter(|call| call.took_effect).filter_map(|call| {
         let Operation { name, turn, .. } = &history.operations[call.operation];
@@ -215,7 +223,7 @@ pub fn key_order(history: &History) -> Vec<String> {
 
 /// Every operation is finished, held, or queued behind a held one of its own key or run.
 pub fn progress(history: &History) -> Vec<String> {
-    let held = Queues::of(history, |state| state == State::Held);
+    let held = Queues::of(history, |_, state| state == State::Held);
     let has_hold = |run: &&Run| run.operations().any(|it| history.operations[it].state == State::Held);
     let in_held_run: HashSet<_> = history.runs.iter().filter(has_hold).flat_map(Run::operations).collect();
     let stuck = history.operations.iter().enumerate().filter(|(id, operation)| match operation.state {
@@ -264,9 +272,10 @@ fn in_order_sent(history: &History) -> Vec<&Call> {
 struct Queues(HashMap<(u64, Option<u32>), i64>);
 
 impl Queues {
-    fn of(history: &History, counts: impl Fn(State) -> bool) -> Self {
+    fn of(history: &History, counts: impl Fn(OperationId, State) -> bool) -> Self {
         let mut firsts = HashMap::new();
-        for turn in history.operations.iter().filter(|it| counts(it.state)).filter_map(|it| it.turn) {
+        let counted = history.operations.iter().enumerate().filter(|(id, it)| counts(*id, it.state));
+        for turn in counted.filter_map(|(_, it)| it.turn) {
             let first = firsts.entry((turn.key, turn.group)).or_insert(turn.offset);
             *first = turn.offset.min(*first);
         }

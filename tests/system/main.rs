@@ -18,6 +18,7 @@ mod brokers;
 mod bulk;
 mod cases;
 mod check;
+mod claiming_ahead;
 mod config_tests;
 mod connectors;
 mod console;

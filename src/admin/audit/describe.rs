@@ -13,6 +13,7 @@ pub fn about_operation(entry: &Entry) -> Option<(Slot, DraftRow)> {
     };
     Some(match entry {
         Entry::Claim { slot, .. } => (*slot, DraftRow::new(Kind::Attempt, None)),
+        Entry::Unclaim(slot) => (*slot, DraftRow::new(Kind::Transition, Some("claim_given_back"))),
         Entry::Outcome { slot, outcome, .. } => {
             let mut draft = DraftRow::new(Kind::Verdict, Some(outcome.verdict.name()));
             (draft.row.status, draft.row.took_ms) = (outcome.status, outcome.took_ms);

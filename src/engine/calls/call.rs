@@ -33,6 +33,7 @@ pub struct Call {
     pub record: Option<Arc<Record>>,
     /// `key` and `attempt` are then those of the first member.
     pub batch: Option<Arc<BatchCall>>,
+    pub is_claimed_ahead: bool,
     pub(super) question: Option<Box<Question>>,
     pub(in crate::engine) slot: Slot,
     pub(in crate::engine) epoch: u64,
@@ -68,6 +69,7 @@ impl Call {
             event: open.event.id.clone(),
             record,
             batch: None,
+            is_claimed_ahead: false,
             question: None,
             slot: open.slot,
             epoch,

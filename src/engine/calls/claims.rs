@@ -20,29 +20,29 @@ use crate::{
 impl<S: Store> Engine<S> {
     /// Claims the operation and returns its call; or holds it, if its request cannot be sent.
     pub(in crate::engine) fn claim_one(&mut self, slot: Slot) -> Result<Option<Call>, Fault> {
+        let claimed = self.try_to_claim(slot)?;
+        Ok(claimed.map_err(|problem| self.move_on(slot, Next::held(problem))).ok())
+    }
+
+    pub(super) fn try_to_claim(&mut self, slot: Slot) -> Result<Result<Call, Problem>, Fault> {
         let request = self.payloads().request_for(slot)?;
         let record = self.payloads().record_to_trace(slot.event);
         let (open, epoch) = (self.view().at(slot), self.cursor().epoch);
         let claimed = request.and_then(|request| {
             Ok((claim(&open, &request, epoch)?, call_for(&open, request, record, epoch)))
         });
-        match claimed {
-            Ok((entry, call)) => {
-                self.emit(entry);
-                self.expect_confirmation(slot);
-                self.scheduler.drop_check(slot);
-                Ok(Some(call))
-            }
-            Err(problem) => {
-                self.move_on(slot, Next::held(problem));
-                Ok(None)
-            }
-        }
+        Ok(claimed.map(|(entry, call)| {
+            self.emit(entry);
+            self.expect_confirmation(slot);
+            self.scheduler.drop_check(slot);
+            call
+        }))
     }
 
     pub fn returned(&mut self, returned: Returned) {
         self.batch.count_returned_call();
         self.note_end(&returned);
+        self.note_pace(&returned);
         match &returned.call.question {
             Some(question) => self.record_answer(&returned, question),
             None => self.record_reply(returned),
@@ -50,6 +50,11 @@ impl<S: Store> Engine<S> {
     }
 
     pub(super) fn record_reply(&mut self, returned: Returned) {
+        if returned.reply.is_none() && returned.call.is_claimed_ahead {
+            let number = returned.call.slot.event;
+            self.unclaim(returned);
+            return self.review(number);
+        }
         let Returned { call, reply, took_ms, while_paused } = &returned;
         let attempt = call.attempt;
         let unsent;

@@ -77,6 +77,11 @@ impl Permits {
         }
     }
 
+    /// See [`Limiter::is_calm`](super::limiter::Limiter::is_calm).
+    pub fn is_calm(&self, target: usize) -> bool {
+        self.limits.targets[target].is_calm()
+    }
+
     /// Whether every target takes calls, and has as many ready as its next permits can use. To read further
     /// ahead would only push events out of the processor's cache before their calls are made.
     pub fn has_enough_ready(&self, engine: &Engine<impl Store>, now_ms: u64) -> bool {
@@ -86,7 +91,7 @@ impl Permits {
                 Account { to_return: 0, waiting_since_ms: Some(_), .. } => 1,
                 _ => LARGEST_TURN.max(account.to_return + SPARE_READY),
             };
-            engine.wanted(target) >= enough
+            engine.wanted(target) >= enough + engine.wanted_ahead(target)
                 && !engine.queue(target).has_failures()
                 && self.supply(target, now_ms) <= Supply::Scarce
         })

@@ -138,9 +138,13 @@ impl TargetLimits {
         self.paused.load(Relaxed)
     }
 
+    pub fn is_calm(&self) -> bool {
+        self.calm.load(Relaxed)
+    }
+
     /// See [`Limiter::send`].
     pub fn send(&self, tenant: Option<u64>, is_costly: bool, now_ms: u64) -> bool {
-        tenant.is_none() && self.calm.load(Relaxed)
+        tenant.is_none() && self.is_calm()
             || self.change(None, |limiter| limiter.send(tenant, is_costly, now_ms))
     }
 
@@ -148,7 +152,7 @@ impl TargetLimits {
     pub fn observe(&self, call: &Observation, now_ms: u64) -> bool {
         let took_ms = now_ms.saturating_sub(call.sent_ms());
         let is_plain = call.verdict == Verdict::Done && call.tenant.is_none() && took_ms < self.slow_ms;
-        if is_plain && self.calm.load(Relaxed) {
+        if is_plain && self.is_calm() {
             self.untold.add(call.sent_us, took_ms);
             return false;
         }

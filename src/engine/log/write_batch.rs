@@ -61,6 +61,8 @@ struct Batch {
     when_durable: Durable,
     /// The numbers of the events of which duplicates have been read.
     copies: Vec<u64>,
+    /// It has an entry that must be durable before any further call leaves.
+    bars_calls: bool,
 }
 
 pub struct WriteBatch {
@@ -68,6 +70,9 @@ pub struct WriteBatch {
     cursor: Cursor,
     next: Batch,
     writing: Option<(Unconfirmed, Batch)>,
+    writes_begun: u64,
+    /// Calls that wait for no write, and that the driver has yet to take.
+    free_calls: Vec<Call>,
     /// The bodies of `next` and `writing`, which the body store may not have yet.
     unstored: HashMap<Digest, Bytes>,
     /// Calls that wait for a write or have been released, and have not returned.
@@ -86,6 +91,8 @@ impl WriteBatch {
             cursor,
             next: Batch::default(),
             writing: None,
+            writes_begun: 0,
+            free_calls: Vec::new(),
             unstored: HashMap::default(),
             calls_out: 0,
             // The first checkpoint commits the journal's ID, before any call is made.
@@ -156,10 +163,36 @@ impl WriteBatch {
         }
     }
 
-    /// The call is released once the next write is durable.
-    pub fn add_call(&mut self, call: Call) {
-        self.next.when_durable.calls.push(call);
+    /// The number of the write that entries go into now.
+    pub fn next_write(&self) -> u64 {
+        self.writes_begun + 1
+    }
+
+    /// The call is released once the write with its claim is durable, and every later one that bars calls.
+    pub fn add_call(&mut self, call: Call, claim_write: u64) {
         self.calls_out += 1;
+        match &mut self.writing {
+            _ if claim_write > self.writes_begun || self.next.bars_calls => {
+                self.next.when_durable.calls.push(call)
+            }
+            Some((_, batch)) if claim_write == self.writes_begun || batch.bars_calls => {
+                batch.when_durable.calls.push(call)
+            }
+            _ => self.free_calls.push(call),
+        }
+    }
+
+    pub fn take_free_calls(&mut self) -> Vec<Call> {
+        std::mem::take(&mut self.free_calls)
+    }
+
+    pub(super) fn bar_calls(&mut self) {
+        self.next.bars_calls = true;
+    }
+
+    /// Whether a call waits for the next write, or would have to.
+    pub fn is_awaited(&self) -> bool {
+        self.next.bars_calls || !self.next.when_durable.calls.is_empty()
     }
 
     pub fn count_returned_call(&mut self) {
@@ -237,6 +270,7 @@ impl WriteBatch {
         let (unconfirmed, records) = Unconfirmed::write(&self.cursor, std::mem::take(&mut batch.chunks));
         let write = Write { bodies: batch.bodies.clone(), records };
         self.writing = Some((unconfirmed, batch));
+        self.writes_begun += 1;
         Some(write)
     }
 
@@ -267,7 +301,7 @@ impl WriteBatch {
         let known = batches.flat_map(|batch| {
             batch.returned.into_iter().chain(batch.when_durable.calls.into_iter().map(Returned::unsent))
         });
-        known.collect()
+        known.chain(self.free_calls.into_iter().map(Returned::unsent)).collect()
     }
 
     fn release(&mut self) -> Durable {

@@ -10,7 +10,7 @@ use crate::{
     engine::{
         catalog::Catalog, commands::resolution::Verb, now::Now, sabotage::Sabotage, state::fold::State,
     },
-    model::{Action, Body, BodyRef, Digest, Entry, EventState, SourceBinding},
+    model::{Action, Body, BodyRef, Digest, Entry, EventState, SourceBinding, Verdict},
 };
 
 pub struct Writer<'a> {
@@ -53,7 +53,27 @@ impl<'a> Writer<'a> {
         if !(Sabotage::SkipClaim.is_on() && matches!(entry, Entry::Claim { .. })) {
             self.batch.push(&entry);
         }
+        if !self.lets_calls_pass(&entry) && !Sabotage::OutrunVerdicts.is_on() {
+            self.batch.bar_calls();
+        }
         self.apply_and_count(entry, fingerprint);
+    }
+
+    /// Whether calls that were claimed ahead may leave before the entry is durable. If a crash loses such a *done*, its
+    /// call is sent again and recognised. If it lost a rejection, that resend could take effect out of order.
+    fn lets_calls_pass(&self, entry: &Entry) -> bool {
+        match entry {
+            Entry::Outcome { slot, outcome, .. } => {
+                let route = self.state.operation(*slot).and_then(|it| self.catalog.known_route(it));
+                outcome.verdict == Verdict::Done && route.is_some_and(|route| route.claims_ahead)
+            }
+            Entry::Clock(_)
+            | Entry::Begin(_)
+            | Entry::Claim { .. }
+            | Entry::Read { .. }
+            | Entry::Park { .. } => true,
+            _ => false,
+        }
     }
 
     /// Writes an open event again, for a base.

@@ -77,7 +77,9 @@ impl<S: Store> Engine<S> {
     /// Ends the epoch after a fault. Returns the store, and the replies and unsent claims that the
     /// journal may lack.
     pub fn abandon(self) -> (S, Vec<Returned>) {
-        (self.store, self.batch.abandon())
+        let mut unrecorded = self.batch.abandon();
+        unrecorded.extend(self.scheduler.ahead.into_calls().map(Returned::unsent));
+        (self.store, unrecorded)
     }
 
     pub(in crate::engine) fn checkpoint_due_ms(&self) -> Option<u64> {

@@ -157,6 +157,7 @@ impl<S: Store> Engine<S> {
         if runs.is_empty() {
             return Ok(None);
         }
+        self.give_back(number);
         let record = self.payloads().record_to_trace(number);
         let (event, classifier) = (self.event(number), self.classifier());
         let as_read = || self.catalog.decode_again(event, record.as_deref()?).ok()?.ok();

@@ -19,6 +19,11 @@ impl<S: Store> Engine<S> {
         if self.is_halted() { 0 } else { self.queue(target).ready() }
     }
 
+    /// How many more it wants ready, to claim them ahead.
+    pub fn wanted_ahead(&self, target: usize) -> usize {
+        self.scheduler.ahead.wanted(target).min(self.max_claims_ahead)
+    }
+
     pub(in crate::engine) fn queue(&self, target: usize) -> &TargetQueue {
         self.scheduler.queue(target)
     }
@@ -51,8 +56,15 @@ impl<S: Store> Engine<S> {
         while used < permits && !self.is_halted() {
             let Parts { view, scheduler, random, .. } = self.parts();
             let Some((slot, task)) = scheduler.next_task(view, target, turn, random) else { break };
+            let mut write = self.batch.next_write();
             let call = match task {
-                Task::Send => self.claim_one(slot)?,
+                Task::Send => match self.scheduler.ahead.take(slot.event) {
+                    Some(claim) => {
+                        write = claim.write;
+                        Some(claim.call)
+                    }
+                    None => self.claim_one(slot)?,
+                },
                 Task::SendBatch(drafted) => self.claim_batch(slot, drafted)?,
                 Task::Ask(purpose) => self.ask(slot, purpose)?,
                 Task::Review => None,
@@ -60,7 +72,7 @@ impl<S: Store> Engine<S> {
             match call {
                 Some(mut call) => {
                     call.tenant = turn.tenant;
-                    self.batch.add_call(call);
+                    self.batch.add_call(call, write);
                     used += 1;
                 }
                 None => self.review(slot.event),

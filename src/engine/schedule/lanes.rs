@@ -9,7 +9,7 @@ use crate::{
     model::EventState,
 };
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Lane(u64);
 
 impl Lane {
@@ -58,8 +58,7 @@ impl Lanes {
 
     /// Whether no earlier event of its Kafka key keeps the event's operation at `place` back.
     pub fn has_turn(&self, catalog: &Catalog, event: &EventState, place: usize) -> bool {
-        let lane = event.key.zip(catalog.group(&event.operations[place]));
-        lane.is_none_or(|(key, group)| self.first(Lane::new(key, group)) == Some(event.number))
+        lane_of(catalog, event, place).is_none_or(|lane| self.first(lane) == Some(event.number))
     }
 
     pub fn first(&self, lane: Lane) -> Option<u64> {
@@ -70,12 +69,25 @@ impl Lanes {
         usize::from(self.firsts.contains_key(&lane)) + self.followers.get(&lane).map_or(0, VecDeque::len)
     }
 
+    pub fn is_followed(&self, lane: Lane) -> bool {
+        self.followers.contains_key(&lane)
+    }
+
+    pub fn members(&self, lane: Lane) -> impl Iterator<Item = u64> {
+        self.first(lane).into_iter().chain(self.followers.get(&lane).into_iter().flatten().copied())
+    }
+
     pub fn behind(&self, lane: Lane, event: u64) -> impl Iterator<Item = u64> {
         let queue = self.followers.get(&lane).into_iter();
         let followers =
             queue.flat_map(move |queue| queue.range(queue.partition_point(|other| *other <= event)..));
         self.first(lane).filter(|first| *first > event).into_iter().chain(followers.copied())
     }
+}
+
+/// The lane of the event's operation at `place`, if it keeps an order.
+pub fn lane_of(catalog: &Catalog, event: &EventState, place: usize) -> Option<Lane> {
+    Some(Lane::new(event.key?, catalog.group(&event.operations[place])?))
 }
 
 /// The lanes in which the event still needs a place.

@@ -1,9 +1,10 @@
 //! Which operation goes next.
 //!
 //! The `Scheduler` owns the state: `lanes` for key order, `target_queue` and `queues` for what is ready,
-//! `paused_work`, `crowding`, `batches`, `waits` for timers, and `sleepers` for `wait` steps. `need`, `eligibility` and
+//! `paused_work`, `crowding`, `batches`, `ahead`, `waits` for timers, and `sleepers` for `wait` steps. `need`, `eligibility` and
 //! `parking` are rules with no state. `review`, `prepare`, `drafting`, `waking` and `dispatch` are the engine's methods that act on the answers.
 
+pub mod ahead;
 mod batches;
 mod crowding;
 mod dispatch;

@@ -72,6 +72,10 @@ impl ReadyQueue {
         self.queues.iter().flat_map(move |queue| queue.iter().rev().take(most).copied())
     }
 
+    pub fn oldest_fresh(&self) -> impl Iterator<Item = Slot> {
+        self.queues[Priority::Fresh as usize].iter().copied()
+    }
+
     pub fn push(&mut self, slot: Slot, priority: Priority) {
         match priority {
             Priority::Reconcile => self.queue(Priority::Recheck).push_front(slot),

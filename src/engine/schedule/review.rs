@@ -57,6 +57,7 @@ impl<S: Store> Engine<S> {
     }
 
     pub(in crate::engine) fn move_on(&mut self, slot: Slot, next: Next) {
+        self.give_back(slot.event);
         if next.state.is_final() {
             self.break_up(slot);
         }

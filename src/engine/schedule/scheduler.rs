@@ -4,12 +4,14 @@
 //! the engine writes the entry.
 
 mod batching;
+mod claiming_ahead;
 
 use std::collections::{BTreeMap, VecDeque};
 
 use foldhash::HashMap;
 
 use super::{
+    ahead::ClaimsAhead,
     batches::Batches,
     crowding::Crowding,
     eligibility,
@@ -51,6 +53,7 @@ pub struct Scheduler {
     opened_ms: u64,
     pub crowding: Crowding,
     pub bids: Bids,
+    pub ahead: ClaimsAhead,
     pub batches: Batches,
     pub sleepers: Sleepers,
     /// Counts the events that have finished.
@@ -109,6 +112,7 @@ impl Scheduler {
             opened_ms: now.monotonic_ms,
             crowding: Crowding::default(),
             bids: Bids::default(),
+            ahead: ClaimsAhead::new(config.targets.len()),
             batches: Batches::default(),
             sleepers: Sleepers::default(),
             finished: 0,
@@ -155,10 +159,10 @@ impl Scheduler {
         }
     }
 
-    /// Whether the operation may be claimed now.
+    /// Whether the operation may have a permit now.
     fn is_due(&self, open: &OperationView, wait: &Waiting) -> bool {
         let OperationView { shard, event, operation, route, .. } = *open;
-        operation.state.is_sendable()
+        (operation.state.is_sendable() || self.ahead.has(event.number))
             && wait.backoff_ms.is_none()
             && !wait.is_asking
             && !wait.awaits_identity
@@ -496,7 +500,9 @@ impl Scheduler {
 
     /// Frees the operation's place among those whose preconditions are being asked.
     pub fn drop_check(&mut self, slot: Slot) {
-        self.waits.update(slot, |wait| wait.check = None);
+        if self.waits.of(slot).check.is_some() {
+            self.waits.update(slot, |wait| wait.check = None);
+        }
     }
 
     pub fn drop_check_unless_due(&mut self, view: View, slot: Slot) {

@@ -56,6 +56,11 @@ impl TargetQueue {
         tenant.is_some_and(|tenant| tenant.deferred_until_ms.is_none() && tenant.queue.has_newcomer())
     }
 
+    /// The operations that have not begun, next first. None at a target with `fair_by`.
+    pub fn oldest_fresh(&self) -> impl Iterator<Item = Slot> {
+        self.tenants.get(&None).into_iter().flat_map(|tenant| tenant.queue.oldest_fresh())
+    }
+
     /// Whether calls have failed of late, so that it is worth reading on to find other keys.
     pub fn has_failures(&self) -> bool {
         self.successes_to_calm > 0

@@ -265,6 +265,10 @@ impl State {
                     operation::claim(changed, terms, request, claim, now_ms)
                 })?;
             }
+            Entry::Unclaim(slot) => {
+                self.meta.totals.attempts = self.meta.totals.attempts.saturating_sub(1);
+                self.change_operation(slot, |changed, _| operation::unclaim(changed))?;
+            }
             Entry::Outcome { slot, outcome, next } => {
                 self.change_operation(slot, |changed, definitions| {
                     operation::conclude(changed, outcome, definitions);

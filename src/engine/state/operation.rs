@@ -33,6 +33,12 @@ pub fn claim(operation: &mut Operation, terms: Version, request: Digest, claim: 
     go(operation, Next::state(OperationState::InFlight));
 }
 
+pub fn unclaim(operation: &mut Operation) {
+    operation.attempts.clear();
+    (operation.request, operation.parked_request, operation.claim) = (None, None, None);
+    go(operation, Next::state(OperationState::Pending));
+}
+
 /// The doubt that the operation is left with if its open claim ends unknown.
 pub fn doubt_after_unknown(operation: &Operation, caution: Caution) -> Option<Doubt> {
     let (first, last) = (operation.attempts.first()?, operation.attempts.last()?);

@@ -56,6 +56,13 @@ fn so_does_that_of_giving_way() {
     assert_eq!(hex::encode(to_cbor(&giving_way())), "83181b82010263612d30");
 }
 
+const UNCLAIM: Entry = Entry::Unclaim(Slot { event: 1, operation: 2 });
+
+#[test]
+fn so_does_that_of_a_claim_given_back() {
+    assert_eq!(hex::encode(to_cbor(&UNCLAIM)), "82181e820102");
+}
+
 fn lists_and_batches() -> [Entry; 2] {
     let (slot, key) = (Slot { event: 1, operation: 2 }, |byte| OperationKey([byte; 16]));
     let batch = Batch { key: key(3), place: 4, size: 5, first: key(6), request: Some(Digest([7; 16])) };
@@ -98,7 +105,7 @@ fn the_samples_hold_every_kind_of_entry() {
         .chain(&samples::evidence())
         .chain(&samples::runs())
         .chain(&erasure())
-        .chain([&giving_way()])
+        .chain([&giving_way(), &UNCLAIM])
         .chain(&lists_and_batches())
         .map(variant)
         .collect();

@@ -14,7 +14,7 @@ use super::{
 };
 use crate::{
     engine::{
-        Call, Known, Now, Resolution, Returned, Setup, Verb, Window,
+        Call, Known, MAX_CLAIMS_AHEAD, Now, Resolution, Returned, Setup, Verb, Window,
         driver::{Driver, Effect},
         limits::{limiter::Limiter, shared::SharedLimits},
         memory::{MemoryJournal, MemoryStore},
@@ -176,6 +176,7 @@ impl World {
             self.fetched = (self.now_ms + stall_ms, self.source.len());
         }
         self.driver.engine_mut().window = self.window;
+        self.driver.engine_mut().max_claims_ahead = MAX_CLAIMS_AHEAD;
         let now = clock(self.now_ms);
         self.driver.turn(&mut &self.source[..self.fetched.1], || now).map_err(|fault| fault.to_string())?;
         self.carry_out().map_err(|fault| fault.to_string())

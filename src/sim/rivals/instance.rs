@@ -7,7 +7,7 @@ use bytes::Bytes;
 use crate::{
     config::Config,
     engine::{
-        Call, Known, Now, Replay, Returned, Setup,
+        Call, Known, MAX_CLAIMS_AHEAD, Now, Replay, Returned, Setup,
         driver::Driver,
         limits::{limiter::Limiter, shared::SharedLimits},
         memory::{Forgetting, MemoryBodies, MemoryJournal, MemoryStore},
@@ -72,7 +72,8 @@ impl Instance {
 
     pub fn open(&mut self, shard: usize, journal: &mut MemoryJournal, setup: Setup, now: Now) {
         let config: Arc<Config> = setup.config.clone();
-        let engine = journal.open(setup, self.stores[shard].clone(), Known::default(), now).unwrap();
+        let mut engine = journal.open(setup, self.stores[shard].clone(), Known::default(), now).unwrap();
+        engine.max_claims_ahead = MAX_CLAIMS_AHEAD;
         self.board.end_lease();
         let driver =
             Driver::new(engine, SharedLimits::silent(&config, |_| Limiter::unlimited()), Waker::noop());

@@ -55,6 +55,7 @@ fn each_effect_happens_once_across_shards() {
         "gave way",
         "bid again",
         "lease",
+        "claim given back",
         "zombie",
         "other keys",
         "SAME_EVENT",

@@ -5,9 +5,12 @@ use std::collections::{BTreeMap, BTreeSet};
 use bytes::Bytes;
 use fastrand::Rng;
 
-use crate::model::{Record, Request, ShardId, Verdict};
+use crate::{
+    engine::Call,
+    model::{Contract, Record, Request, ShardId, Verdict},
+};
 
-/// No target honours an idempotency key, so every repeat counts. A path names its effect.
+/// A path names its effect. Only `thank` may have an idempotency key, which hides no repeat by another shard.
 pub const CONFIG: &str = "
 name: rivals
 targets:
@@ -15,7 +18,7 @@ targets:
 workflows:
   thank:
     match: { type: Paid }
-    steps: [{ name: call, target: mail, request: { path: '/thank/{{ event.id }}' } }]
+    steps: [{ name: call, target: mail, idempotency: CONTRACT, request: { path: '/thank/{{ event.id }}' } }]
   crm:
     match: { type: Paid, topic: second }
     ordering: crm
@@ -70,6 +73,8 @@ pub struct Truth {
     due: BTreeSet<String>,
     refunds: BTreeMap<u32, BTreeSet<u32>>,
     effects: BTreeMap<String, u32>,
+    /// The idempotency keys that it has honoured, each with the shard that sent it.
+    honoured: BTreeSet<(String, usize)>,
     /// By path, the idempotency keys that were rejected.
     rejected: BTreeMap<String, BTreeSet<String>>,
 }
@@ -111,11 +116,12 @@ impl Truth {
     /// The receiver takes a request. With `is_flaky`, it may fail in any way.
     pub fn receive(
         &mut self,
-        request: &Request,
+        call: &Call,
+        shard: usize,
         is_flaky: bool,
         random: &mut Rng,
     ) -> Result<Verdict, String> {
-        let Request { path, key, .. } = request;
+        let Request { path, key, .. } = &*call.request;
         let rejected = self.rejected.entry(path.clone()).or_default();
         let (verdict, takes_effect) = match random.u8(..if is_flaky { 20 } else { 1 }) {
             _ if rejected.contains(key) => (Verdict::Rejected, false),
@@ -126,7 +132,8 @@ impl Truth {
         };
         rejected.extend((verdict == Verdict::Rejected).then(|| key.clone()));
         let count = self.effects.entry(path.clone()).or_default();
-        *count += u32::from(takes_effect);
+        let is_keyless = call.route.terms.contract == Contract::None;
+        *count += u32::from(takes_effect && (is_keyless || self.honoured.insert((key.clone(), shard))));
         if *count > 1 { Err(format!("no-blind-repeat: {path} has taken effect twice")) } else { Ok(verdict) }
     }
 

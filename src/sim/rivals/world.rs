@@ -24,6 +24,7 @@ use crate::{
     },
 };
 
+const KEYED: &str = "{ header: Idempotency-Key, window: 24h }";
 const PATIENCE_MS: u64 = 30_000;
 const STEPS_AFTER_THE_CALM: u64 = 400_000;
 
@@ -72,7 +73,7 @@ impl World {
         sabotage::ONE_ENTRY_PER_RECORD.set(random.u8(..4) == 0);
         sabotage::PACK_AT_ONCE.set(random.bool());
         Self {
-            config: parse(CONFIG),
+            config: parse(&CONFIG.replace("CONTRACT", if seed % 3 == 2 { KEYED } else { "none" })),
             truth: Truth::draw(&shards, &mut random),
             sources: vec![Vec::new(); shards.len()],
             journals: vec![journal; shards.len()],
@@ -249,7 +250,7 @@ impl World {
                 Some(call) => {
                     let (path, verdict) = (
                         call.request.path.clone(),
-                        self.truth.receive(&call.request, is_flaky, &mut self.random),
+                        self.truth.receive(&call, shard, is_flaky, &mut self.random),
                     );
                     let reply = match verdict.clone().unwrap_or(Verdict::Done) {
                         Verdict::Unknown => Reply::unanswered(Verdict::Unknown, "timeout"),
@@ -428,6 +429,7 @@ impl World {
                 Entry::Replace { event, .. } if event.operations[0].intent.is_some() => {
                     Some("other keys".to_owned())
                 }
+                Entry::Unclaim(_) => Some("claim given back".to_owned()),
                 Entry::Move { next, .. } => next.problem.as_ref().map(|problem| problem.code.to_string()),
                 _ => None,
             };

@@ -20,7 +20,7 @@ use fastrand::Rng;
 use super::{bench, source::TOPIC, world::START_MS};
 use crate::{
     engine::{
-        Call, Now, Returned, Setup, Window,
+        Call, MAX_CLAIMS_AHEAD, Now, Returned, Setup, Window,
         driver::Driver,
         limits::{limiter::Limiter, observation::Observation, shared::SharedLimits},
         memory::{MemoryJournal, MemoryStore},
@@ -129,6 +129,7 @@ impl Shard {
         let (mut journal, alarm) = (MemoryJournal::starting_with(meta), Arc::<Alarm>::default());
         let mut engine = journal.open(setup, MemoryStore::default(), Default::default(), at(0)).unwrap();
         engine.window = Window { events: window, bytes: 16 << 20 };
+        engine.max_claims_ahead = MAX_CLAIMS_AHEAD;
         let driver = Driver::new(engine, limits.clone(), &Waker::from(alarm.clone()));
         Self {
             driver,

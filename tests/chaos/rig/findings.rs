@@ -18,6 +18,9 @@ pub struct Findings {
     pub faults_in_flight: u64,
     /// Operations that were uncertain, and sent again under their key.
     pub doubted: u64,
+    /// Operations that were claimed while the one before them in their key had no outcome.
+    pub claimed_ahead: u64,
+    pub claims_given_back: u64,
     pub held: u64,
     pub queued_behind_holds: u64,
     pub confirmed: u64,
@@ -59,6 +62,11 @@ impl fmt::Display for Findings {
             out,
             "  {} doubts settled under a key, {} journal records fenced off, {} calls landed after a takeover",
             self.doubted, self.void_records, self.late_calls
+        )?;
+        writeln!(
+            out,
+            "  {} calls claimed ahead, and {} claims given back",
+            self.claimed_ahead, self.claims_given_back
         )?;
         writeln!(
             out,

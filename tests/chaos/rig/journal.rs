@@ -19,6 +19,7 @@ mod entry {
     pub const MOVE: u8 = 6;
     pub const DECIDE: u8 = 7;
     pub const PARK: u8 = 9;
+    pub const UNCLAIM: u8 = 30;
 }
 const UNCERTAIN: u8 = 3;
 const HELD: u8 = 5;
@@ -52,6 +53,7 @@ pub struct Journal {
     pub next_offset: i64,
     /// Records that an owner wrote after it had been fenced.
     pub void_records: u64,
+    pub claims_given_back: u64,
     epoch: Option<u64>,
     sequence: u64,
     now: Time,
@@ -112,7 +114,9 @@ impl Journal {
                 return assert!(earlier.is_none(), "two events have one number");
             }
             entry::PARK => entry.field(1).read(),
-            entry::CLAIM | entry::OUTCOME | entry::MOVE | entry::DECIDE => entry.field(1).field(0).read(),
+            entry::CLAIM | entry::OUTCOME | entry::MOVE | entry::DECIDE | entry::UNCLAIM => {
+                entry.field(1).field(0).read()
+            }
             _ => return,
         };
         let story = self.stories.get_mut(&number).expect("an event that was begun");
@@ -125,6 +129,13 @@ impl Journal {
         let course = &mut story.operations[place];
         match kind {
             entry::CLAIM => course.flights.push((now, None)),
+            entry::UNCLAIM => {
+                assert!(
+                    matches!(course.flights.pop(), Some((_, None))),
+                    "only an open claim can be given back"
+                );
+                self.claims_given_back += 1;
+            }
             entry::OUTCOME => {
                 course.flights.last_mut().expect("a claim").1.get_or_insert(now);
                 course.go(entry.field(3), now);

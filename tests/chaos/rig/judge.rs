@@ -93,6 +93,8 @@ impl Rig {
             resent_records: source.len() as u64 - self.events(),
             faults,
             faults_in_flight: history.faults.iter().filter(meets_a_claim).count() as u64,
+            claimed_ahead: claimed_ahead(&history),
+            claims_given_back: seen.journals.iter().map(|journal| journal.claims_given_back).sum(),
             held: held.len() as u64,
             queued_behind_holds: open as u64,
             confirmed: (held.len() - history.retries.len()) as u64,
@@ -220,4 +222,18 @@ fn keyed_holds(history: &History, parts: &[Part]) -> Vec<Violation> {
 /// must trace to a fault, or to a 503.
 fn demand_doubt(history: &mut History) {
     history.holds.iter_mut().for_each(|hold| hold.reason = Reason::Uncertain);
+}
+
+fn claimed_ahead(history: &History) -> u64 {
+    let with_turn = history.claims.iter().filter_map(|claim| {
+        let turn = history.operations[claim.operation].turn?;
+        Some((turn.key, turn.offset, claim.flight.start, claim.flight.end))
+    });
+    let mut claims: Vec<_> = with_turn.collect();
+    claims.sort_unstable();
+    claims.dedup_by_key(|(key, offset, ..)| (*key, *offset));
+    claims
+        .array_windows()
+        .filter(|[(key, .., ended), (next_key, _, made, _)]| key == next_key && made < ended)
+        .count() as u64
 }

@@ -27,7 +27,7 @@ pub fn event_of(entry: &Entry) -> Option<u64> {
         | Entry::AdminAction(_) => None,
         Entry::Base(_) | Entry::BaseEnd | Entry::Forget { .. } => None,
         Entry::Rewritten(_) | Entry::Copied { .. } | Entry::GiveWay { .. } => None,
-        Entry::Items { .. } | Entry::Batch { .. } => None,
+        Entry::Items { .. } | Entry::Batch { .. } | Entry::Unclaim(_) => None,
     }
 }
 
