@@ -167,7 +167,7 @@ impl Deployment {
             config["targets"]["receiver"]["timeout"] = json!("2s");
         }
         edit(&mut config);
-        fs::write(self.dir.path().join("oncebox.yaml"), config.to_string())?;
+        self.save("oncebox.yaml", &config.to_string())?;
         let log = fs::File::options().create(true).append(true).open(self.dir.path().join("log"))?;
         let mut command = self.command("run")?;
         let process = Process::spawn(command.args(setup.is_killed.then_some("--drain")).stderr(log))?;
@@ -210,15 +210,21 @@ impl Deployment {
         self.metrics([r#"oncebox_shards{state="running"}"#])[0]
     }
 
-    /// How long `oncebox audit` takes, in ms. Fails unless it prints this many rows.
-    pub fn audit(&self, arguments: &[&str], rows: usize) -> Result<f64> {
-        let (began, output) = (std::time::Instant::now(), self.command("audit")?.args(arguments).output()?);
-        if !output.status.success() || output.stdout.iter().filter(|byte| **byte == b'\n').count() <= rows {
-            return Err(
-                format!("`audit` gave too few rows: {}", String::from_utf8_lossy(&output.stderr)).into()
-            );
+    /// How many seconds the command takes. Fails unless it succeeds, and prints at least this many lines.
+    pub fn time(&self, subcommand: &str, arguments: &[&str], lines: u64) -> Result<f64> {
+        let (began, output) =
+            (std::time::Instant::now(), self.command(subcommand)?.args(arguments).output()?);
+        let (took, printed) = (began.elapsed(), String::from_utf8_lossy(&output.stdout));
+        if !output.status.success() || (printed.lines().count() as u64) < lines {
+            let error = String::from_utf8_lossy(&output.stderr);
+            return Err(format!("`{subcommand}` failed or printed too little: {printed:.1000}{error}").into());
         }
-        Ok(began.elapsed().as_secs_f64() * 1000.0)
+        Ok(took.as_secs_f64())
+    }
+
+    /// Writes a file beside the config.
+    pub fn save(&self, name: &str, contents: &str) -> Result<()> {
+        Ok(fs::write(self.dir.path().join(name), contents)?)
     }
 
     pub fn receipts(&self) -> u64 {

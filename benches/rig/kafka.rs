@@ -115,13 +115,16 @@ pub struct Topic {
 }
 
 impl Topic {
-    /// Sends these events as fast as the broker takes them. A number gives the same bytes each time.
-    pub fn load(&self, numbers: impl Iterator<Item = u64>, body: Body) -> Result<()> {
+    /// A number gives the same bytes each time.
+    pub fn event(&self, number: u64, body: Body) -> Event {
         let an_hour_earlier_us = self.made_us - 3_600_000_000;
-        let events = numbers.map(|number| {
-            let created_at = Timestamp::from_microsecond(an_hour_earlier_us + number as i64);
-            Event { number, created_at: created_at.expect("a time near now"), body, keys: self.keys }
-        });
+        let created_at = Timestamp::from_microsecond(an_hour_earlier_us + number as i64);
+        Event { number, created_at: created_at.expect("a time near now"), body, keys: self.keys }
+    }
+
+    /// Sends these events as fast as the broker takes them.
+    pub fn load(&self, numbers: impl Iterator<Item = u64>, body: Body) -> Result<()> {
+        let events = numbers.map(|number| self.event(number, body));
         self.send("20", if body == Body::Zeros { "zstd" } else { "none" }, events)
     }
 
@@ -149,7 +152,7 @@ impl Topic {
             .create_with_context(Failures::default())?;
         producer.client().fetch_metadata(Some(&self.name), TIMEOUT)?;
         for event in events {
-            let (key, payload) = (event.key(), event.payload());
+            let (key, payload) = (event.key(), event.value());
             let mut record = BaseRecord::to(&self.name).key(&key).payload(&payload).headers(event.headers());
             while let Err((error, unsent)) = producer.send(record) {
                 if error != KafkaError::MessageProduction(QueueFull) {

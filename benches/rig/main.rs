@@ -3,6 +3,7 @@
 mod ceiling;
 mod chart;
 mod contender;
+mod database;
 mod deployment;
 mod kafka;
 mod link;
@@ -118,6 +119,7 @@ fn main() -> ExitCode {
         [role, settings] if role == receiver::ROLE => receiver::serve(settings),
         [role, settings] if role == ceiling::ROLE => ceiling::run(settings),
         [role, settings] if role == link::ROLE => link::serve(settings),
+        [role, settings] if role == trials::mail::ROLE => trials::mail::send(settings),
         _ => benchmark(Options::parse()),
     };
     outcome.map_or_else(

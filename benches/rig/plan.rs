@@ -1,6 +1,6 @@
 //! The scenarios, and the trials that each is made of.
 
-use self::{Load::*, Trial::*};
+use self::{Feature::*, Load::*, Trial::*};
 use crate::{
     contender::Contender::{self, *},
     deployment::Contract,
@@ -21,6 +21,20 @@ pub enum Load {
     Retrying,
 }
 
+/// What Oncebox alone is measured with.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Feature {
+    Avro,
+    Protobuf,
+    /// Payloads of this many KB.
+    Large(usize),
+    Decimals,
+    /// `for_each` over this many items.
+    List(u64),
+    KafkaTarget,
+    LocalJournal,
+}
+
 /// One measurement of one contender. A number is a history's size, as a multiple of `--history`.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Trial {
@@ -30,6 +44,11 @@ pub enum Trial {
     /// With this many rows to a transaction.
     Sql(Contender, u64),
     Inbound,
+    Using(Feature),
+    /// The ceiling is here a client that only sends.
+    Mailing(Contender),
+    /// Over this many events.
+    Commands(u64),
     DeepLag,
     Idle,
     Retention,
@@ -68,7 +87,11 @@ pub const STRONGEST_PEER: Trial = Backlog(SpringBatch, Instant(4));
 impl Trial {
     pub fn contender(self) -> Contender {
         match self {
-            Backlog(contender, _) | Latency(contender) | Sql(contender, _) | Kill(contender, _) => contender,
+            Backlog(contender, _)
+            | Latency(contender)
+            | Sql(contender, _)
+            | Kill(contender, _)
+            | Mailing(contender) => contender,
             _ => Oncebox,
         }
     }
@@ -76,7 +99,7 @@ impl Trial {
     /// The others take too long for what a second figure would add, and run in the first round only.
     pub fn repeats(self) -> bool {
         matches!(self, Backlog(..) | Latency(_) | Grow(_) | Rebuild(1) | Snapshot | Group(_))
-            || matches!(self, SecureLatency | Sql(..) | Inbound)
+            || matches!(self, SecureLatency | Sql(..) | Inbound | Using(_) | Mailing(_) | Commands(_))
             || matches!(self, BadKeys(..) | BusyKey(..100_000) | SlowTenant | Overload(..) | Mail(_))
     }
 
@@ -93,6 +116,15 @@ impl Trial {
             Sql(_, 1) => "a transaction for each row",
             Sql(_, rows) => &format!("{rows} rows to a transaction"),
             Inbound => "inbound events",
+            Using(Avro) => "Avro",
+            Using(Protobuf) => "Protobuf",
+            Using(Large(kb)) => &format!("payloads of {kb} KB"),
+            Using(Decimals) => "decimal arithmetic",
+            Using(List(items)) => &format!("lists of {items} items"),
+            Using(KafkaTarget) => "a Kafka target",
+            Using(LocalJournal) => "the local journal",
+            Mailing(_) => "mail",
+            Commands(events) => &format!("commands on {events} events"),
             Backlog(_, Templated) => "templated body",
             Backlog(_, ThreeSteps) => "three steps",
             Backlog(_, Held) => "1% of keys held",
@@ -161,6 +193,13 @@ pub static SCENARIOS: &[Scenario] = &[
     scenario("https", &[BASELINE, Backlog(Oncebox, Secure), SecureLatency]),
     scenario("sql", &[Sql(Pgbench, 1), Sql(Oncebox, 1), Sql(Pgbench, 100), Sql(Oncebox, 100)]),
     scenario("inbound", &[BASELINE, Inbound]),
+    scenario("mail", &[Mailing(Ceiling), Mailing(Oncebox)]),
+    scenario("formats", &[BASELINE, Using(Avro), Using(Protobuf), Using(Large(10)), Using(Large(100))]),
+    scenario("decimals", &[BASELINE, Using(Decimals)]),
+    scenario("lists", &[BASELINE, Using(List(10)), Using(List(100))]),
+    scenario("kafka-target", &[BASELINE, Using(KafkaTarget)]),
+    scenario("local-journal", &[BASELINE, Using(LocalJournal)]),
+    scenario("commands", &[Commands(20_000), Commands(200_000)]),
     scenario("templated", &[BASELINE, Backlog(Oncebox, Templated)]),
     scenario("steps", &[BASELINE, Backlog(Oncebox, ThreeSteps)]),
     scenario("troubled", &[BASELINE, Backlog(Oncebox, Held), Backlog(Oncebox, Retrying)]),

@@ -220,7 +220,9 @@ impl Service {
         while stream.read_line(&mut line).await? > 0 && line != "QUIT\r\n" {
             if is_content && line == ".\r\n" {
                 self.tally.lock().add(number, 0, None);
-                tokio::time::sleep(Duration::from_millis(self.behaviour.delay_ms)).await;
+                if self.behaviour.delay_ms > 0 {
+                    tokio::time::sleep(Duration::from_millis(self.behaviour.delay_ms)).await;
+                }
                 is_content = false;
             }
             if !is_content {

@@ -4,7 +4,7 @@ use self::{Bound::*, Measure::*};
 use crate::{
     contender::Contender::{self, *},
     deployment::Contract,
-    plan::{BASELINE, Load, Load::*, STRONGEST_PEER, TUNED, Trial, Trial::*},
+    plan::{BASELINE, Feature::*, Load, Load::*, STRONGEST_PEER, TUNED, Trial, Trial::*},
     results::{Figure, Figure::*, Results},
 };
 
@@ -75,6 +75,16 @@ pub const TARGETS: &[(&str, &str, Measure, Bound, Bound)] = &[
     ("sql", "The same with `batch`", Ratio(Rate, Sql(Oncebox, 100), Sql(Pgbench, 1)), AtLeast(2.0), AtLeast(4.0)),
     ("inbound", "Inbound events, against the Kafka path", of_baseline(Inbound), AtLeast(0.5), AtLeast(0.8)),
     ("https", "HTTPS with HTTP/2, against plain HTTP", of_baseline(Backlog(Oncebox, Secure)), Unset, Unset),
+    ("mail", "Mail, against a client that only sends", Ratio(Rate, Mailing(Oncebox), Mailing(Ceiling)), Unset, Unset),
+    ("formats", "Avro, against JSON", of_baseline(Using(Avro)), Unset, Unset),
+    ("formats", "Protobuf, against JSON", of_baseline(Using(Protobuf)), Unset, Unset),
+    ("formats", "Payloads of 10 KB, against 400 bytes", of_baseline(Using(Large(10))), Unset, Unset),
+    ("formats", "Payloads of 100 KB, likewise", of_baseline(Using(Large(100))), Unset, Unset),
+    ("decimals", "Decimal arithmetic, against pass-through", of_baseline(Using(Decimals)), Unset, Unset),
+    ("lists", "Lists of 10 against single calls, in effects", of_baseline(Using(List(10))), Unset, Unset),
+    ("lists", "Lists of 100, likewise", of_baseline(Using(List(100))), Unset, Unset),
+    ("kafka-target", "A Kafka target, against HTTP", of_baseline(Using(KafkaTarget)), Unset, Unset),
+    ("local-journal", "The local journal, against Kafka's", of_baseline(Using(LocalJournal)), Unset, Unset),
     ("templated", "Templated body, against pass-through", of_baseline(Backlog(Oncebox, Templated)), AtLeast(0.8), AtLeast(0.9)),
     ("steps", "Three steps against one, in effects", of_baseline(Backlog(Oncebox, ThreeSteps)), AtLeast(0.8), AtLeast(0.95)),
     ("snapshot", "Known events against new ones", of_baseline(Snapshot), AtLeast(3.0), AtLeast(10.0)),

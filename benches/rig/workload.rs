@@ -1,5 +1,7 @@
 //! The events. Each is a function of its number, so that a copy can be sent at any time.
 
+pub mod encoded;
+
 use std::ops::Range;
 
 use jiff::Timestamp;
@@ -24,7 +26,7 @@ pub struct Event {
     pub keys: u64,
 }
 
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Body {
     Order,
     /// An order that tells the receiver when it was sent.
@@ -35,6 +37,10 @@ pub enum Body {
     BusyKeyOrder,
     /// 200 KB that compress to nearly nothing.
     Zeros,
+    /// An order of this many KB.
+    LargeOrder(usize),
+    AvroOrder,
+    ProtobufOrder,
 }
 
 /// A version 4 UUID.
@@ -71,13 +77,23 @@ impl Event {
         })
     }
 
+    /// The payload, in its format.
+    pub fn value(&self) -> Vec<u8> {
+        let parsed = || serde_json::from_str(&self.payload()).expect("JSON");
+        match self.body {
+            Body::AvroOrder => encoded::avro(&parsed()),
+            Body::ProtobufOrder => encoded::protobuf(&parsed()),
+            _ => self.payload().into(),
+        }
+    }
+
     pub fn payload(&self) -> String {
         let n = self.number;
         let sent_us = match self.body {
             Body::Filler => return format!(r#"{{"n":{n}}}"#),
             Body::Zeros => return format!(r#"{{"n":{n},"zeros":"{}"}}"#, "0".repeat(200_000)),
-            Body::Order | Body::BusyKeyOrder => 0,
             Body::TimedOrder => self.created_at.as_microsecond(),
+            _ => 0,
         };
         let (order, customer, euros, cents) = (key(n), n % 7919, 10 + n % 490, 10 + n % 89);
         let mut text = format!(
@@ -95,7 +111,8 @@ impl Event {
             customer = customer,
         );
         let mut letters = fastrand::Rng::with_seed(!n);
-        text.extend((text.len()..PAYLOAD_BYTES - 2).map(|_| letters.alphanumeric()));
+        let bytes = if let Body::LargeOrder(kb) = self.body { kb * 1000 } else { PAYLOAD_BYTES };
+        text.extend((text.len()..bytes - 2).map(|_| letters.alphanumeric()));
         text + r#""}"#
     }
 }

@@ -9,6 +9,7 @@ use crate::{
     receiver::{Behaviour, REFUSED_ONE_IN, Receiver},
     results::Figures,
     steady,
+    workload::Body,
 };
 
 pub fn drain(site: &'static Site, shared: &mut Shared, contender: Contender, load: Load) -> Result<Figures> {
@@ -30,8 +31,10 @@ pub fn drain(site: &'static Site, shared: &mut Shared, contender: Contender, loa
         _ => site.options.events / behaviour.steps,
     };
     let refused = behaviour.refusal.map_or(0, |_| events.div_ceil(REFUSED_ONE_IN));
-    let (topic, mut receiver) =
-        (shared.backlog(site, partitions, behaviour.keys, events)?, Receiver::start_at(site, behaviour)?);
+    let (topic, mut receiver) = (
+        shared.backlog(site, partitions, behaviour.keys, events, Body::Order)?,
+        Receiver::start_at(site, behaviour)?,
+    );
     let mut entrant = Entrant::new(site, contender, &topic, setup)?;
     let mut process = entrant.start(&receiver.url, shared.jvms.remove(&contender))?;
     let window = contender.is_spring().then_some(site.options.window as f64);

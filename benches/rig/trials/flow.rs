@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use serde_json::{Value, json};
 
+use super::mail::use_mail;
 use crate::{
     Result, Site,
     deployment::{Contract, Deployment, Setup},
@@ -136,13 +137,5 @@ pub fn overload(site: &'static Site, contract: Contract, status: u16, concurrenc
 pub fn mail(site: &'static Site, concurrency: u32) -> Result<Figures> {
     let behaviour = Behaviour { capacity: Some((3, 421)), is_mail: true, ..USUAL };
     let setup = Setup { concurrency, contract: Contract::Neither, ..Setup::plain(site) };
-    let mut stage = Stage::start(site, behaviour, setup, |config| {
-        let email = json!({
-            "from": "shop@example.com", "to": "{{ event.payload.n }}@example.com", "subject": "Paid", "text": "Thank you.",
-        });
-        config["targets"]["receiver"]["type"] = json!("smtp");
-        config["workflows"]["paid"]["steps"] =
-            json!([{ "name": "mail", "target": "receiver", "email": email }]);
-    })?;
-    stage.drain(250)
+    Stage::start(site, behaviour, setup, use_mail)?.drain(250)
 }

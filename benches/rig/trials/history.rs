@@ -139,9 +139,12 @@ impl History {
             Figure::ShowMs,
             find(self.events / 10, |event| format!("/v1/events?id={}", event_id(event)))?,
         );
-        figures.insert(Figure::AuditMs, self.deployment.audit(&[], 200)?);
-        figures.insert(Figure::IdAuditMs, self.deployment.audit(&["--key", &event_id(self.events / 3)], 3)?);
-        figures.insert(Figure::KeyAuditMs, self.deployment.audit(&["--key", &key(1)], 3)?);
+        let audit_ms = |arguments: &[&str], rows: u64| {
+            self.deployment.time("audit", arguments, rows + 1).map(|seconds| seconds * 1000.0)
+        };
+        figures.insert(Figure::AuditMs, audit_ms(&[], 200)?);
+        figures.insert(Figure::IdAuditMs, audit_ms(&["--key", &event_id(self.events / 3)], 3)?);
+        figures.insert(Figure::KeyAuditMs, audit_ms(&["--key", &key(1)], 3)?);
         figures.extend([(Figure::PeakMib, process.peak_mib()?), (Figure::Receipts, self.events as f64)]);
         process.terminate()?;
         receiver.counts()?.check(false)?;

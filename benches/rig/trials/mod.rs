@@ -1,12 +1,15 @@
 //! Runs one trial, with what earlier ones have prepared.
 
 mod backlog;
+mod commands;
+mod features;
 mod flow;
 mod footprint;
 mod group;
 mod history;
 mod inbound;
 mod kill;
+pub mod mail;
 mod paced;
 mod sql;
 
@@ -37,7 +40,7 @@ const WARM_UP_WINDOWS: u64 = 15;
 pub struct Shared {
     jvms: HashMap<Contender, Process>,
     histories: HashMap<u64, History>,
-    backlogs: HashMap<(i32, u64, u64), Rc<Topic>>,
+    backlogs: HashMap<(i32, u64, u64, Body), Rc<Topic>>,
 }
 
 pub fn run(site: &'static Site, shared: &mut Shared, trial: Trial) -> Result<Figures> {
@@ -55,6 +58,10 @@ pub fn run(site: &'static Site, shared: &mut Shared, trial: Trial) -> Result<Fig
         }
         Trial::Sql(Contender::Pgbench, rows) => sql::pgbench(site, rows),
         Trial::Sql(_, rows) => sql::drain(site, shared, rows),
+        Trial::Using(feature) => features::drain(site, shared, feature),
+        Trial::Mailing(Contender::Oncebox) => mail::drain(site, shared),
+        Trial::Mailing(_) => mail::plain_client(site),
+        Trial::Commands(events) => commands::time(site, events),
         Trial::Inbound => inbound::post(site),
         Trial::Idle => paced::idle(site),
         Trial::Retention => paced::retention(site),
@@ -104,13 +111,20 @@ fn loaded_topic(site: &'static Site, partitions: i32, events: u64) -> Result<Top
 }
 
 impl Shared {
-    fn backlog(&mut self, site: &'static Site, partitions: i32, keys: u64, events: u64) -> Result<Rc<Topic>> {
+    fn backlog(
+        &mut self,
+        site: &'static Site,
+        partitions: i32,
+        keys: u64,
+        events: u64,
+        body: Body,
+    ) -> Result<Rc<Topic>> {
         let make = || {
             let mut topic = site.kafka.topic(partitions)?;
             topic.keys = keys;
-            topic.load(with_resends(0..events), Body::Order).map(|()| Rc::new(topic))
+            topic.load(with_resends(0..events), body).map(|()| Rc::new(topic))
         };
-        made_once(&mut self.backlogs, (partitions, keys, events), make).cloned()
+        made_once(&mut self.backlogs, (partitions, keys, events, body), make).cloned()
     }
 
     fn history(&mut self, site: &'static Site, times: u64) -> Result<&mut History> {

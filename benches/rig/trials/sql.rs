@@ -3,19 +3,18 @@
 use std::{process::Command, time::Instant};
 
 use serde_json::{Value, json};
-use tokio::runtime::{Builder, Runtime};
-use tokio_postgres::{Client, NoTls};
 
 use super::Shared;
 use crate::{
     Result, Site,
+    database::Database,
     deployment::{Deployment, Setup},
     process::Process,
     results::{Figure, Figures},
     steady,
     tally::Counts,
     unique_name,
-    workload::KEYS,
+    workload::{Body, KEYS},
 };
 
 const CONNECTIONS: u32 = 16;
@@ -23,30 +22,23 @@ const CONNECTIONS: u32 = 16;
 /// A table of rows and one of keys, which are dropped with it.
 struct Tables {
     name: String,
-    url: String,
-    client: Client,
-    runtime: Runtime,
+    database: Database,
     made: Instant,
 }
 
 impl Tables {
     fn new(site: &Site) -> Result<Self> {
-        let url =
-            format!("postgres://postgres@127.0.0.1:{}/postgres?sslmode=disable", site.options.stack_port + 6);
-        let (name, runtime) = (unique_name(), Builder::new_current_thread().enable_all().build()?);
-        let (client, socket) = runtime.block_on(tokio_postgres::connect(&url, NoTls))?;
-        runtime.spawn(socket);
-        runtime.block_on(client.batch_execute(&format!(
+        let (name, database) = (unique_name(), Database::connect(site)?);
+        database.execute(&format!(
             "create table {name} (id bigserial primary key, n bigint not null, reference text, total numeric); \
              create table {name}_keys (operation uuid primary key, response text not null, expires_at timestamptz not null); \
              create index on {name}_keys (expires_at)"
-        )))?;
-        Ok(Self { name, url, client, runtime, made: Instant::now() })
+        ))?;
+        Ok(Self { name, database, made: Instant::now() })
     }
 
     fn number(&self, expression: &str) -> Result<u64> {
-        let query = format!("select coalesce({expression}, 0) from {}", self.name);
-        Ok(self.runtime.block_on(self.client.query_one(&query, &[]))?.get::<_, i64>(0) as u64)
+        self.database.number(&format!("select coalesce({expression}, 0) from {}", self.name))
     }
 
     /// Counting the rows would slow the run, and the last ID is as good while nothing is rolled back.
@@ -58,17 +50,16 @@ impl Tables {
 
 impl Drop for Tables {
     fn drop(&mut self) {
-        let _ =
-            self.runtime.block_on(self.client.batch_execute(&format!("drop table {0}, {0}_keys", self.name)));
+        let _ = self.database.execute(&format!("drop table {0}, {0}_keys", self.name));
     }
 }
 
 pub fn drain(site: &'static Site, shared: &mut Shared, rows_at_once: u64) -> Result<Figures> {
     let events = site.options.events / if rows_at_once == 1 { 3 } else { 1 };
-    let (topic, tables) = (shared.backlog(site, 4, KEYS, events)?, Tables::new(site)?);
+    let (topic, tables) = (shared.backlog(site, 4, KEYS, events, Body::Order)?, Tables::new(site)?);
     let edit = |config: &mut Value| {
         let idempotency = json!({ "table": format!("{}_keys", tables.name) });
-        config["targets"]["receiver"] = json!({ "type": "postgres", "url": tables.url, "concurrency": CONNECTIONS, "idempotency": idempotency });
+        config["targets"]["receiver"] = json!({ "type": "postgres", "url": tables.database.url, "concurrency": CONNECTIONS, "idempotency": idempotency });
         let sql = json!({
             "statement": format!("insert into {} (n, reference, total) values ($1, $2, $3)", tables.name),
             "params": ["{{ event.payload.n }}", "{{ event.key }}", "{{ event.payload.total }}"],
@@ -105,7 +96,7 @@ pub fn pgbench(site: &'static Site, rows_at_once: u64) -> Result<Figures> {
     )?;
     let mut command = Command::new("pgbench");
     command.args(["--no-vacuum", "--protocol=prepared", "--jobs=2", "--time=600"]);
-    command.arg(format!("--client={CONNECTIONS}")).arg("--file").arg(script).arg(&tables.url);
+    command.arg(format!("--client={CONNECTIONS}")).arg("--file").arg(script).arg(&tables.database.url);
     let (mut process, window) = (Process::spawn(&mut command)?, site.options.window as f64);
     let mut figures = steady::measure(&mut process, u64::MAX, Some(window), || tables.progress())?;
     figures.remove(&Figure::CallRate);
