@@ -17,12 +17,21 @@ pub struct InboxFeed {
     batch: VecDeque<Record>,
     schemas: SchemaGate,
     taken: u64,
+    /// For a file, which cannot be read again: the records taken that a next epoch may need, in order.
+    kept: Option<Vec<Kept>>,
+}
+
+struct Kept {
+    offset: i64,
+    record: Record,
+    /// The latest write ends or parks its event.
+    is_written: bool,
 }
 
 impl InboxFeed {
     /// `taken` counts the records of earlier epochs.
-    pub fn new(inbox: Arc<Inbox>, schemas: SchemaGate, taken: u64) -> Self {
-        Self { inbox, batch: VecDeque::new(), schemas, taken }
+    pub fn new(inbox: Arc<Inbox>, schemas: SchemaGate, taken: u64, is_file: bool) -> Self {
+        Self { inbox, batch: VecDeque::new(), schemas, taken, kept: is_file.then(Vec::new) }
     }
 
     pub fn taken(&self) -> u64 {
@@ -48,9 +57,19 @@ impl InboxFeed {
         self.inbox.close();
     }
 
-    /// Leaves the unread records for the next epoch.
-    pub fn put_back(self) {
-        self.inbox.put_back(self.batch);
+    /// Call it as a write begins, which shows that the last one is durable.
+    pub fn note_write(&mut self, is_needed_after_it: impl Fn(i64) -> bool) {
+        let Some(kept) = &mut self.kept else { return };
+        kept.retain_mut(|kept| !std::mem::replace(&mut kept.is_written, !is_needed_after_it(kept.offset)));
+    }
+
+    /// Leaves the unread records for the next epoch, and after a fault those that the journal may lack too. Returns how
+    /// many stay taken.
+    pub fn put_back(self, has_failed: bool) -> u64 {
+        let again = self.kept.filter(|_| has_failed).unwrap_or_default();
+        let taken = self.taken - again.len() as u64;
+        self.inbox.put_back(again.into_iter().map(|kept| kept.record).chain(self.batch).collect());
+        taken
     }
 }
 
@@ -66,9 +85,12 @@ impl Feed for InboxFeed {
         if self.batch.is_empty() { Ahead::Nothing } else { Ahead::Record }
     }
 
-    fn take(&mut self, _: i64) -> Option<Record> {
+    fn take(&mut self, offset: i64) -> Option<Record> {
         let record = self.batch.pop_front_if(|record| self.schemas.admits(record))?;
         self.taken += 1;
+        if let Some(kept) = &mut self.kept {
+            kept.push(Kept { offset, record: record.clone(), is_written: false });
+        }
         Some(record)
     }
 }

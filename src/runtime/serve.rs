@@ -141,7 +141,7 @@ impl<'a> Serving<'a> {
             loaded_config,
             clock: context.storage.clock,
             driver,
-            feed: InboxFeed::new(inbox, schemas, taken),
+            feed: InboxFeed::new(inbox, schemas, taken, context.kafka.fetcher().is_none()),
             keys: KeyWatch::default(),
             consulting,
             returns,
@@ -162,8 +162,10 @@ impl<'a> Serving<'a> {
         let result = self.serve().await;
         match self.context.kafka.fetcher() {
             Some(_) => self.feed.close(),
-            // A file cannot be read again, so the next epoch goes on where this one stops.
-            None => self.feed.put_back(),
+            None => {
+                let taken = self.feed.put_back(result.is_err());
+                self.shard.live.lock().taken = taken;
+            }
         }
         self.shard.refuse_commands();
         drop((self.commands, self.answers, self.consulting));
@@ -299,6 +301,7 @@ impl<'a> Serving<'a> {
                 }
                 Effect::Stop(fault) => self.stop = Some(fault),
                 Effect::Write(write) => {
+                    self.feed.note_write(|offset| self.driver.engine().needs_record_at(offset));
                     self.written_status = self.driver.engine().has_claims_ahead().then(|| self.status(true));
                     crash::point("before_write");
                     let time =

@@ -87,9 +87,9 @@ impl ShardTask {
                 }
                 Err(fault) => self.report(fault, served).unwrap_or(delay),
             };
-            // Another epoch would skip the records that this one took from a file and did not record.
-            if served && shard.file_records.load(Ordering::Relaxed) > 0 {
-                shard.live.lock().phase = Phase::Stopped;
+            // A stop ends a run from a file. After a panic, another epoch would skip the records that this one took.
+            let reads_a_file = shard.file_records.load(Ordering::Relaxed) > 0;
+            if served && reads_a_file && shard.live.lock().phase == Phase::Stopped {
                 break;
             }
             shard.wait_between_epochs(pause).await;

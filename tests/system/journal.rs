@@ -51,6 +51,36 @@ fn the_local_journal_rebuilds_a_deleted_or_garbage_ledger() {
     assert!(!scene.kafka.topics().contains(&scene.journal_topic()));
 }
 
+fn lose_old_pages(oncebox: &Instance) {
+    let folder = fs::read_dir(oncebox.path("data/ledger")).unwrap().map(|entry| entry.unwrap().path());
+    let db =
+        sled::open(folder.filter(|path| path.join("db").exists()).min().unwrap().join("archive")).unwrap();
+    for name in db.tree_names().into_iter().filter(|name| name.starts_with(b"r")) {
+        let bundles = db.open_tree(name).unwrap();
+        (0..3).for_each(|_| drop(bundles.pop_min().unwrap()));
+    }
+}
+
+#[test]
+fn a_page_that_is_missed_in_the_middle_of_a_file_does_not_end_the_run() {
+    let receiver = Receiver::start(Mode::Keyless);
+    let mut oncebox = Instance::new(config_without_kafka("lost_page", &receiver));
+    let run = |oncebox: &mut Instance, parts: &[std::ops::Range<u64>]| {
+        let (file, records) =
+            (oncebox.path("in.jsonl"), parts.iter().flat_map(|part| events(part.clone(), 50)));
+        fs::write(&file, records.map(|record| record.line("orders")).collect::<String>()).unwrap();
+        oncebox.spawn(&["--from", file.to_str().unwrap()], std::process::Stdio::null());
+        oncebox.wait_for_success();
+    };
+    run(&mut oncebox, &[0..1500, 1500..3000]);
+    lose_old_pages(&oncebox);
+    // Events are open, and calls are out, when the first copy is read.
+    run(&mut oncebox, &[3000..3600, 0..500, 3600..3800]);
+    assert!(oncebox.log().contains("opening again: LEDGER_DAMAGED"));
+    check::once_in_order(&receiver.log(), 0..3800);
+    assert_eq!(count(&oncebox.status(), "/operations/succeeded"), 3800);
+}
+
 /// A start reads no old page, so the loss of one shows only while the shards are at work.
 #[test]
 fn a_page_that_is_missed_later_rebuilds_every_shard_and_repeats_nothing() {
@@ -60,14 +90,7 @@ fn a_page_that_is_missed_later_rebuilds_every_shard_and_repeats_nothing() {
     scene.produce(events(0..EVENTS, 500));
     oncebox.drain();
     for is_missed_by_a_search in [false, true] {
-        let folder = fs::read_dir(oncebox.path("data/ledger")).unwrap().map(|entry| entry.unwrap().path());
-        let db = sled::open(folder.filter(|path| path.join("db").exists()).min().unwrap().join("archive"))
-            .unwrap();
-        for name in db.tree_names().into_iter().filter(|name| name.starts_with(b"r")) {
-            let bundles = db.open_tree(name).unwrap();
-            (0..3).for_each(|_| drop(bundles.pop_min().unwrap()));
-        }
-        drop(db);
+        lose_old_pages(&oncebox);
         oncebox.start();
         oncebox.wait_until_ready();
         let status_of = |number| oncebox.get(&format!("/v1/search?q={}", event_id(number))).unwrap().status;

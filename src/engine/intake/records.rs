@@ -27,6 +27,11 @@ impl<S: Store> Engine<S> {
         self.source.next_offset()
     }
 
+    /// Whether the record there is unread, or belongs to an open event that is not parked.
+    pub fn needs_record_at(&self, offset: i64) -> bool {
+        offset >= self.next_offset() || self.state.pins().within(offset..=offset).next().is_some()
+    }
+
     pub fn wants_record(&self) -> bool {
         let binding = &self.state.meta.binding;
         let is_paused =
