@@ -3,6 +3,7 @@
 mod access;
 mod commit;
 pub mod link;
+mod pooler;
 pub mod server;
 mod statements;
 

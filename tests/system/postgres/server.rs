@@ -89,7 +89,7 @@ impl Drop for Server {
 }
 
 /// The user and group to run as. Postgres refuses to run as root.
-fn owner() -> (u32, u32) {
+pub fn owner() -> (u32, u32) {
     let id = |args: &[&str]| printed(Command::new("id").args(args).output().unwrap()).parse().unwrap();
     match id(&["-u"]) {
         0 => (id(&["-u", "postgres"]), id(&["-g", "postgres"])),
