@@ -26,7 +26,7 @@ pub fn time(site: &'static Site, events: u64) -> Result<Figures> {
     let seconds = [stage.after_a_run()?.as_slice(), &[stage.decode()?, stage.import()?]].concat();
     let mut figures =
         Figures::from_iter(seconds.into_iter().map(|(figure, took)| (figure, events as f64 / took)));
-    figures.insert(Figure::ReplayRate, preview_a_replay(site, events / 10)?);
+    figures.insert(Figure::ReplayRate, preview_a_replay(site, events / 20)?);
     Ok(figures)
 }
 
@@ -115,11 +115,11 @@ impl Stage {
     }
 }
 
-/// The replay itself goes at its `--rate`, which is at most 1,000 a second.
+/// The replay itself goes at its `--rate`, which is at most 1,000 a second. Each event needs a key of its own, or it
+/// would wait behind a hold.
 fn preview_a_replay(site: &'static Site, events: u64) -> Result<f64> {
-    let mut topic = site.kafka.topic(4)?;
+    let topic = site.kafka.topic(4)?;
     let mut deployment = Deployment::new(site, &topic)?;
-    topic.keys = events;
     topic.load(0..events, Body::Order)?;
     let receiver = Receiver::start(Behaviour { ailing: Some((events, 400, 0)), ..Behaviour::INSTANT })?;
     let never_pause = |config: &mut Value| config["workflows"]["paid"]["pause_after"] = json!("never");
