@@ -111,7 +111,8 @@ codes! {
         JournalRewritten = "JOURNAL_REWRITTEN",
         /// Another instance has taken the shard, and continues its work.
         Fenced = "FENCED",
-        /// The ledger cannot be trusted. Oncebox rebuilds it from the journal. If a command gives this while no
+        /// The ledger cannot be trusted. Oncebox rebuilds it from the journal. If sled hangs in it for 20 s,
+        /// Oncebox exits with 1, and the next start rebuilds it. If a command gives this while no
         /// instance runs and the journal is whole, delete `<data_dir>/ledger`, and run the command again.
         LedgerDamaged = "LEDGER_DAMAGED",
     }

@@ -23,7 +23,6 @@ use std::{
     panic::{AssertUnwindSafe, catch_unwind},
     path::{Path, PathBuf},
     sync::Arc,
-    time::Duration,
 };
 
 use database::{Database, Shared, fault};
@@ -39,8 +38,6 @@ use crate::model::{Fault, ShardId};
 
 /// Less free space than this is not worth a rebuild.
 const ROOM_BYTES: usize = 4 << 20;
-
-const LOOK_AGAIN: Duration = Duration::from_millis(50);
 
 /// Folders so named, beside the databases, last only as long as the command that made them.
 pub const SCRATCH_PREFIX: &str = "scratch";
@@ -124,9 +121,7 @@ impl Ledger {
             *folder += 1;
             let (_, damaged) = std::mem::replace(&mut *current, (number + 1, share(db)));
             std::thread::spawn(move || {
-                while Arc::strong_count(&damaged) > 1 {
-                    std::thread::sleep(LOOK_AGAIN);
-                }
+                watchdog::wait_until_unused(&damaged);
                 close(damaged, &old);
             });
         }

@@ -2,7 +2,7 @@ mod archive;
 mod index;
 mod sieve;
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, time::Duration};
 
 use super::*;
 use crate::{
@@ -255,6 +255,6 @@ fn a_shard_may_go_on_writing_to_a_database_that_another_has_discarded() {
     let began = std::time::Instant::now();
     while dir.path().join("0").exists() {
         assert!(began.elapsed() < Duration::from_secs(60), "its folder is never removed");
-        std::thread::sleep(LOOK_AGAIN);
+        std::thread::sleep(Duration::from_millis(50));
     }
 }

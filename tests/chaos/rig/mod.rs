@@ -148,7 +148,7 @@ impl Rig {
         addresses.sort();
         let mut first: Option<Vec<(u64, u64)>> = None;
         wait_until("effects to flow on every shard", || {
-            owners.iter().for_each(|owner| self.instances[*owner].assert_running());
+            owners.iter().for_each(|owner| self.supervise(*owner));
             let shards: Vec<Value> = owners.iter().flat_map(|it| self.own_shards(*it)).collect();
             let mut found: Vec<_> = shards.iter().filter_map(|shard| shard["owner"].as_str()).collect();
             found.sort();
@@ -166,6 +166,16 @@ impl Rig {
             };
             first.get_or_insert_with(|| now.clone()).iter().zip(&now).all(moved)
         });
+    }
+
+    /// An instance may end by itself only when it says that sled hangs.
+    fn supervise(&mut self, instance: usize) {
+        let oncebox = &mut self.instances[instance];
+        let Some(status) = oncebox.exit_status() else { return };
+        let has_hung = oncebox.log().lines().rev().take(20).any(|line| line.contains("sled hangs"));
+        assert!(has_hung, "Oncebox ended by itself with {status}");
+        report("sled hung in a damaged ledger, so the instance is started again");
+        oncebox.spawn(&[], std::process::Stdio::null());
     }
 
     /// Asks as another instance would, so that a frozen peer does not delay the answer.
