@@ -30,16 +30,21 @@ impl<S: Store> Engine<S> {
     /// Call it just before a write begins. `is_calm` says whether a target takes every call at once.
     pub(in crate::engine) fn claim_ahead(&mut self, is_calm: impl Fn(usize) -> bool) -> Result<(), Fault> {
         let goes_on = |engine: &Self, target: usize| !engine.is_halted() && is_calm(target);
-        let is_stuck = |claim: &&ClaimAhead| {
+        let is_stuck = |claim: &ClaimAhead| {
             claim.is_old(self.now.monotonic_ms)
-                || !goes_on(self, claim.call.target)
+                || self.is_halted()
                 || !self.scheduler.may_leave_soon(&self.view().at(claim.call.slot))
         };
-        let stuck: Vec<u64> =
-            self.scheduler.ahead.all().filter(is_stuck).map(|it| it.call.slot.event).collect();
-        for number in stuck {
+        let claims = self.scheduler.ahead.all().map(|claim| (claim, is_stuck(claim)));
+        let unused = claims.filter(|(claim, is_stuck)| *is_stuck || !is_calm(claim.call.target));
+        for (number, is_stuck) in
+            Vec::from_iter(unused.map(|(claim, is_stuck)| (claim.call.slot.event, is_stuck)))
+        {
             self.give_back(number);
-            self.review(number);
+            // The others keep their places. Queued again, they would pass for newcomers, and hide the healthy keys.
+            if is_stuck {
+                self.review(number);
+            }
         }
         for (lane, target, depth) in self.scheduler.ahead.look(self.now.monotonic_ms) {
             // Behind a long queue, the lane's next permit is several writes away.

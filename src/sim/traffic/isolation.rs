@@ -118,6 +118,14 @@ fn a_healthy_key_that_is_not_the_newest_is_not_lost_among_bad_ones() {
     assert_eq!(isolation(574), Ok(()));
 }
 
+/// A success has the oldest calls claimed ahead, and the next failure gives those back.
+#[test]
+fn a_claim_that_is_given_back_does_not_hide_a_healthy_key() {
+    for seed in [1568, 1904, 2282] {
+        assert_eq!(isolation(seed), Ok(()));
+    }
+}
+
 #[test]
 #[ignore = "a minute even in a release build"]
 fn soak() {
