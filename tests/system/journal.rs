@@ -65,17 +65,10 @@ fn lose_old_pages(oncebox: &Instance) {
 fn a_page_that_is_missed_in_the_middle_of_a_file_does_not_end_the_run() {
     let receiver = Receiver::start(Mode::Keyless);
     let mut oncebox = Instance::new(config_without_kafka("lost_page", &receiver));
-    let run = |oncebox: &mut Instance, parts: &[std::ops::Range<u64>]| {
-        let (file, records) =
-            (oncebox.path("in.jsonl"), parts.iter().flat_map(|part| events(part.clone(), 50)));
-        fs::write(&file, records.map(|record| record.line("orders")).collect::<String>()).unwrap();
-        oncebox.spawn(&["--from", file.to_str().unwrap()], std::process::Stdio::null());
-        oncebox.wait_for_success();
-    };
-    run(&mut oncebox, &[0..1500, 1500..3000]);
+    oncebox.run_records(events(0..3000, 50));
     lose_old_pages(&oncebox);
     // Events are open, and calls are out, when the first copy is read.
-    run(&mut oncebox, &[3000..3600, 0..500, 3600..3800]);
+    oncebox.run_records([3000..3600, 0..500, 3600..3800].into_iter().flat_map(|part| events(part, 50)));
     assert!(oncebox.log().contains("opening again: LEDGER_DAMAGED"));
     check::once_in_order(&receiver.log(), 0..3800);
     assert_eq!(count(&oncebox.status(), "/operations/succeeded"), 3800);
