@@ -1,4 +1,4 @@
-//! When to ask for the partitions to be dealt again.
+//! When to ask for the partitions to be dealt again, and when to say that dealing them takes too long.
 //!
 //! Under the classic protocol, the leader deals from one metadata answer. If that lacks a topic, the group
 //! settles without it, and librdkafka sees no change later that would make it join again.
@@ -9,16 +9,19 @@ use std::time::{Duration, Instant};
 const BETWEEN_LOOKS: Duration = Duration::from_secs(10);
 /// Joining again drains this instance's shards, so it gets rarer while it does not help.
 const MAX_SHORT_LOOKS: u32 = 64;
+/// About a minute.
+const UNSETTLED_LOOKS: u32 = 6;
 
 pub struct AssignmentWatch {
     looked: Instant,
     short_looks: u32,
     short_looks_needed: u32,
+    unsettled_looks: u32,
 }
 
 impl AssignmentWatch {
     pub fn new(now: Instant) -> Self {
-        Self { looked: now, short_looks: 0, short_looks_needed: 2 }
+        Self { looked: now, short_looks: 0, short_looks_needed: 2, unsettled_looks: 0 }
     }
 
     pub fn begin_look(&mut self, now: Instant) -> bool {
@@ -27,6 +30,12 @@ impl AssignmentWatch {
             self.looked = now;
         }
         is_due
+    }
+
+    /// True once for each rebalance that lasts. `dealt` is as below.
+    pub fn is_stuck(&mut self, dealt: Option<usize>) -> bool {
+        self.unsettled_looks = if dealt.is_none() { self.unsettled_looks + 1 } else { 0 };
+        self.unsettled_looks == UNSETTLED_LOOKS
     }
 
     /// `dealt` is the sum over a stable group's members, and `None` while it is not known to be stable.
@@ -71,6 +80,14 @@ mod tests {
     #[test]
     fn a_whole_deal_restores_the_first_patience() {
         assert_eq!(joins([Some(0), Some(0), Some(4), Some(0), Some(0)]), [2, 5]);
+    }
+
+    #[test]
+    fn a_rebalance_that_lasts_is_reported_once() {
+        let mut assignment_watch = AssignmentWatch::new(Instant::now());
+        let looks = [&[None; 5][..], &[Some(4)], &[None; 20], &[Some(0)], &[None; 6]].concat();
+        let stuck = (1..).zip(looks).filter(|(_, dealt)| assignment_watch.is_stuck(*dealt));
+        assert_eq!(stuck.map(|(look, _)| look).collect::<Vec<_>>(), [12, 33]);
     }
 
     #[test]

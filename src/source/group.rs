@@ -148,6 +148,13 @@ impl Group {
             let view = self.cluster.describe_group(&self.cluster.clients.group).ok()?;
             view.is_stable.then(|| view.members.iter().map(|(_, held)| held).sum())
         });
+        if self.assignment_watch.lock().is_stuck(dealt) {
+            tracing::warn!(
+                "the consumer group has not settled for a minute, so shards may have no owner. Nothing is lost: records \
+                 wait in Kafka. The broker's log names the members, and it drops one that has not joined again \
+                 within `max.poll.interval.ms`."
+            );
+        }
         if !self.assignment_watch.lock().calls_for_joining_again(dealt, partitions) {
             return Ok(());
         }
