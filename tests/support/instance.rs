@@ -317,12 +317,16 @@ impl Instance {
     }
 }
 
+pub(super) fn last_lines<'a>(lines: impl Iterator<Item = &'a str>, count: usize) -> String {
+    let lines: Vec<_> = lines.collect();
+    lines[lines.len().saturating_sub(count)..].join("\n")
+}
+
 impl Drop for Instance {
     fn drop(&mut self) {
         if std::thread::panicking() {
             let log = self.log();
-            let lines: Vec<_> = log.lines().filter(|line| !line.contains(r#""status":429"#)).collect();
-            let tail = lines[lines.len().saturating_sub(30)..].join("\n");
+            let tail = last_lines(log.lines().filter(|line| !line.contains(r#""status":429"#)), 30);
             eprintln!("--- the end of {}\n{tail}", self.path("log").display());
             // SAFETY: as in `signal`. A frozen process would keep the question below waiting.
             self.process.as_ref().inspect(|_| _ = unsafe { libc::kill(self.pid(), libc::SIGCONT) });

@@ -9,7 +9,7 @@ use std::{
 
 use parking_lot::Mutex;
 
-use super::{Kafka, repository_file};
+use super::{Kafka, instance::last_lines, repository_file};
 
 pub struct Stack {
     variables: Vec<(&'static str, String)>,
@@ -121,6 +121,13 @@ impl Deref for PrivateCluster {
 
 impl Drop for PrivateCluster {
     fn drop(&mut self) {
+        if std::thread::panicking() {
+            let log = std::fs::read_to_string(format!("{}/kafka-1.log", self.setting("dir")));
+            eprintln!(
+                "--- the end of the first broker's log\n{}",
+                last_lines(log.unwrap_or_default().lines(), 100)
+            );
+        }
         self.try_run(&["down"]);
         FREE_SLOTS.lock()[self.slot] = true;
     }
