@@ -52,21 +52,20 @@ impl InboxFeed {
         if self.batch.is_empty() { self.inbox.failure() } else { None }
     }
 
-    /// Tells the fetcher to stop.
-    pub fn close(self) {
-        self.inbox.close();
-    }
-
     /// Call it as a write begins, which shows that the last one is durable.
     pub fn note_write(&mut self, is_needed_after_it: impl Fn(i64) -> bool) {
         let Some(kept) = &mut self.kept else { return };
         kept.retain_mut(|kept| !std::mem::replace(&mut kept.is_written, !is_needed_after_it(kept.offset)));
     }
 
-    /// Leaves the unread records for the next epoch, and after a fault those that the journal may lack too. Returns how
-    /// many stay taken.
-    pub fn put_back(self, has_failed: bool) -> u64 {
-        let again = self.kept.filter(|_| has_failed).unwrap_or_default();
+    /// Tells the fetcher to stop. A file's unread records are left for the next epoch, and after a fault so are those
+    /// that the journal may lack. Returns how many stay taken.
+    pub fn close(self, has_failed: bool) -> u64 {
+        let Some(kept) = self.kept else {
+            self.inbox.close();
+            return self.taken;
+        };
+        let again = if has_failed { kept } else { Vec::new() };
         let taken = self.taken - again.len() as u64;
         self.inbox.put_back(again.into_iter().map(|kept| kept.record).chain(self.batch).collect());
         taken

@@ -160,13 +160,8 @@ impl<'a> Serving<'a> {
     /// calls that are still out, are left in the shard's [`Returns`].
     pub async fn run(mut self) -> (ShardStore, Result<(), Fault>) {
         let result = self.serve().await;
-        match self.context.kafka.fetcher() {
-            Some(_) => self.feed.close(),
-            None => {
-                let taken = self.feed.put_back(result.is_err());
-                self.shard.live.lock().taken = taken;
-            }
-        }
+        let taken = self.feed.close(result.is_err());
+        self.shard.live.lock().taken = taken;
         self.shard.refuse_commands();
         drop((self.commands, self.answers, self.consulting));
         let (store, mut closing) = self.driver.close();
