@@ -5,6 +5,7 @@ mod key_table;
 mod params;
 mod pool;
 mod rows;
+mod statement;
 mod transaction;
 
 use std::{

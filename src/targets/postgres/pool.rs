@@ -11,7 +11,7 @@ use tokio::{task::AbortHandle, time::timeout};
 use tokio_postgres::{Client, Config};
 use tokio_postgres_rustls::MakeRustlsConnect;
 
-use super::failure;
+use super::{failure, statement::KeptTypes};
 use crate::{
     config::{Postgres, Target},
     model::{Problem, Reply, Secrets},
@@ -37,6 +37,7 @@ pub struct Connection {
     pub client: Client,
     /// The password that it was opened with.
     pub secrets: Secrets,
+    pub types: KeptTypes,
     driver: AbortHandle,
 }
 
@@ -88,7 +89,7 @@ impl Pool {
         let driver = tokio::spawn(async move {
             while let Some(Ok(_)) = poll_fn(|context| socket.poll_message(context)).await {}
         });
-        Ok(Connection { client, secrets, driver: driver.abort_handle() })
+        Ok(Connection { client, secrets, types: KeptTypes::default(), driver: driver.abort_handle() })
     }
 
     /// With the secrets as they are now.

@@ -9,25 +9,19 @@ use bytes::BytesMut;
 use futures_util::TryStreamExt;
 use serde_json::json;
 use tokio_postgres::{
-    Client, Error, Row, Statement,
+    Client, Error, Row, RowStream,
     types::{FromSql, IsNull, ToSql, Type, to_sql_checked},
 };
 use uuid::Uuid;
 
-use super::params::Param;
 use crate::model::Response;
 
 const CUT_ENDING: &str = r#"],"is_cut":true}"#;
 const CELLS_PER_QUERY: usize = 5000;
 
 /// The count of rows affected or returned, and the response, with as many whole rows as fit in `limit`.
-pub async fn execute(
-    client: &Client,
-    statement: Statement,
-    params: Vec<Param>,
-    limit: usize,
-) -> Result<(u64, Response), Error> {
-    let mut stream = pin!(client.query_raw(&statement, params).await?);
+pub async fn read(client: &Client, stream: RowStream, limit: usize) -> Result<(u64, Response), Error> {
+    let mut stream = pin!(stream);
     let (mut rows, mut bytes) = (Vec::new(), 0);
     while let Some(row) = stream.try_next().await? {
         // A row with no columns must count too.
@@ -37,8 +31,8 @@ pub async fn execute(
     let (count, mut is_cut) = (stream.rows_affected().unwrap_or(0), bytes > limit);
     let mut values = values(client, &rows).await?.into_iter();
     let mut body = format!(r#"{{"count":{count},"rows":["#);
-    for index in 0..rows.len() {
-        let members = statement.columns().iter().zip(&mut values);
+    for (index, row) in rows.iter().enumerate() {
+        let members = row.columns().iter().zip(&mut values);
         let members: Vec<_> =
             members.map(|(column, value)| format!("{}:{value}", json!(column.name()))).collect();
         let object = format!("{}{{{}}}", if index > 0 { "," } else { "" }, members.join(","));

@@ -1,12 +1,19 @@
-//! One transaction, in three round trips: BEGIN with the key and the preparation, the statement, COMMIT.
+//! One transaction, in three round trips: BEGIN with the key and any preparation, the statement, COMMIT.
 
 use std::time::Instant;
 
 use futures_util::future::join_all;
 use serde_json::{json, value::RawValue};
-use tokio_postgres::{Error, Statement, error::SqlState};
+use tokio_postgres::{Error, RowStream, error::SqlState};
 
-use super::{failure, key_table::Key, params::Param, pool::Connection, rows, server_timeouts};
+use super::{
+    failure,
+    key_table::Key,
+    params::Param,
+    pool::Connection,
+    rows, server_timeouts,
+    statement::{Statement, Types},
+};
 use crate::{
     config::SQL_BATCH,
     model::{Reply, Request, Response, Verdict},
@@ -30,15 +37,55 @@ pub struct Transaction<'a> {
     pub commit_by: Instant,
 }
 
+enum Begun<'a> {
+    Ready(Statement<'a>),
+    /// An earlier attempt has committed, and stored this.
+    Already(Response),
+}
+
 impl Transaction<'_> {
     /// Everything short of COMMIT. The transaction stays open, however this ends.
     pub async fn run(&self, request: &Request, response_bytes: usize) -> Result<Outcome, Reply> {
+        let is_batch = request.headers.iter().any(|(name, _)| name == SQL_BATCH);
+        let mut types = self.connection.types.of(&request.path).filter(|_| !is_batch);
+        let response = loop {
+            let statement = match self.begin(&request.path, types.take()).await? {
+                Begun::Ready(statement) => statement,
+                Begun::Already(response) => return Ok(Outcome::Read(response)),
+            };
+            if is_batch {
+                break self.execute_all(&statement, request, response_bytes).await?;
+            }
+            match (self.bind(&statement, &request.body).await, statement) {
+                // Nothing has run, and a migration may have outdated the types.
+                (Err(reply), Statement::Unnamed(..)) if reply.verdict == Verdict::Rejected => {
+                    let rolled_back = self.connection.client.batch_execute("rollback").await;
+                    rolled_back.map_err(|error| self.failure(&error))?;
+                }
+                (rows, _) => break self.read(rows?, request, response_bytes).await?,
+            }
+        };
+        Ok(match self.access {
+            Access::Read => Outcome::Read(response),
+            Access::Write(_) => Outcome::Uncommitted(response),
+        })
+    }
+
+    /// Without the `types` of its parameters, the statement is prepared in the same round trip.
+    async fn begin<'a>(&self, text: &'a str, types: Option<Types>) -> Result<Begun<'a>, Reply> {
         let client = &self.connection.client;
-        // The statement is prepared anew each time: a kept one would go on reading its parameters as the
-        // types that its columns had before a migration.
+        let prepare = async || match &types {
+            Some(types) => Ok(Statement::Unnamed(text, types.clone())),
+            None => self.connection.types.prepare(client, text).await,
+        };
+        let without_key = async |begin: &str| {
+            let begin = format!("{begin}; {}", server_timeouts(self.commit_by));
+            let (begun, prepared) = tokio::join!(biased; client.batch_execute(&begin), prepare());
+            begun.and(prepared)
+        };
         let statement = match self.access {
             Access::Write(Some(key)) => {
-                let begin = async || tokio::join!(biased; key.begin(client, self.commit_by), client.prepare(&request.path));
+                let begin = async || tokio::join!(biased; key.begin(client, self.commit_by), prepare());
                 let (mut is_new, mut prepared) = begin().await;
                 if is_new.as_ref().is_err_and(|error| error.code() == Some(&SqlState::UNDEFINED_TABLE)) {
                     key.table
@@ -49,48 +96,40 @@ impl Transaction<'_> {
                 }
                 if !is_new.map_err(|error| key.table.failure(&error))? {
                     let stored = key.stored_response(client, self.commit_by).await;
-                    return stored.map(Outcome::Read).map_err(|error| key.table.failure(&error));
+                    return stored.map(Begun::Already).map_err(|error| key.table.failure(&error));
                 }
                 prepared
             }
-            Access::Write(None) => self.begin("begin", &request.path).await,
-            Access::Read => self.begin("begin read only", &request.path).await,
+            Access::Write(None) => without_key("begin").await,
+            Access::Read => without_key("begin read only").await,
         };
-        let statement = statement.map_err(|error| self.failure(&error))?;
-        let response = match request.headers.iter().any(|(name, _)| name == SQL_BATCH) {
-            true => self.execute_all(&statement, request, response_bytes).await?,
-            false => self.execute(&statement, request, &request.body, response_bytes).await?,
-        };
-        Ok(match self.access {
-            Access::Read => Outcome::Read(response),
-            Access::Write(_) => Outcome::Uncommitted(response),
-        })
+        statement.map(Begun::Ready).map_err(|error| self.failure(&error))
     }
 
-    async fn execute(
-        &self,
-        statement: &Statement,
-        request: &Request,
-        params: &[u8],
-        limit: usize,
-    ) -> Result<Response, Reply> {
-        let params = Param::all(params, statement.params()).ok_or_else(unfit)?;
-        let executed = rows::execute(&self.connection.client, statement.clone(), params, limit).await;
-        let (count, response) = executed.map_err(|error| self.failure(&error))?;
+    /// Sends the statement. An error here comes before it has begun to run.
+    async fn bind(&self, statement: &Statement<'_>, params: &[u8]) -> Result<RowStream, Reply> {
+        let params = Param::all(params, statement.types()).ok_or_else(unfit)?;
+        statement.run(&self.connection.client, params).await.map_err(|error| self.failure(&error))
+    }
+
+    async fn read(&self, rows: RowStream, request: &Request, limit: usize) -> Result<Response, Reply> {
+        let read = rows::read(&self.connection.client, rows, limit).await;
+        let (count, response) = read.map_err(|error| self.failure(&error))?;
         check_count(request, count).map(|()| response)
     }
 
     /// Runs the statement for each member of a batch, all in one round trip. The response is the list of theirs.
     async fn execute_all(
         &self,
-        statement: &Statement,
+        statement: &Statement<'_>,
         request: &Request,
         limit: usize,
     ) -> Result<Response, Reply> {
         let members: Vec<&RawValue> = serde_json::from_slice(&request.body).map_err(|_| unfit())?;
         let limit = limit / members.len().max(1);
-        let all =
-            members.iter().map(|params| self.execute(statement, request, params.get().as_bytes(), limit));
+        let all = members.iter().map(|params| async move {
+            self.read(self.bind(statement, params.get().as_bytes()).await?, request, limit).await
+        });
         let (mut bodies, mut failures) = (Vec::new(), Vec::new());
         for result in join_all(all).await {
             result.map_or_else(|reply| failures.push(reply), |response| bodies.push(response.body));
@@ -126,13 +165,6 @@ impl Transaction<'_> {
             (None, Err(error)) if failure::rules_out_commit(&error) => Err(self.failure(&error)),
             (None, Err(error)) => Err(failure::unknown(format!("at COMMIT: {}", failure::cause(&error)))),
         }
-    }
-
-    async fn begin(&self, begin: &str, statement: &str) -> Result<Statement, Error> {
-        let (client, begin) =
-            (&self.connection.client, format!("{begin}; {}", server_timeouts(self.commit_by)));
-        let (begun, prepared) = tokio::join!(biased; client.batch_execute(&begin), client.prepare(statement));
-        begun.and(prepared)
     }
 
     fn failure(&self, error: &Error) -> Reply {

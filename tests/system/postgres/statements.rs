@@ -91,6 +91,35 @@ fn an_upsert_keeps_the_last_value_of_each_key() {
 }
 
 #[test]
+fn a_column_that_changes_its_type_rejects_only_what_the_new_type_cannot_hold() {
+    let database = Database::new();
+    database.sql("create table amounts (id serial, amount int check (amount >= 0))");
+    let insert = sql("insert into amounts (amount) values ($1)", json!(["{{ event.payload.amount }}"]));
+    let migrate = with(
+        sql("do 'begin alter table amounts alter amount type numeric; end'", json!([])),
+        json!({ "name": "migrate" }),
+    );
+    let target = postgres(&database.url(), json!({ "idempotency": "transactional", "concurrency": 1 }));
+    let mut oncebox = instance(json!({ "db": target }), []);
+    let steps = [with(insert, json!({ "on_reject": "fail" })), migrate];
+    oncebox.configure(json!({ "workflows": { "w0": { "pause_after": "never", "steps": steps } } }));
+    let amounts = [json!(1), json!(2.5), json!("none"), json!(-1), json!(3)];
+    let event = |(number, amount)| Record {
+        value: json!({ "amount": amount }).to_string().into(),
+        ..Record::event(number, "a")
+    };
+    run(&mut oncebox, (0..).zip(amounts).map(event));
+
+    // The gap in the sequence shows that the one rejected while it ran has run once.
+    assert_eq!(database.sql("select * from amounts order by id"), "1|1\n2|2.5\n4|3");
+    let insert_of =
+        |number| oncebox.show(&event_id(number)).into_iter().find(|it| it["step"] == "write").unwrap();
+    assert_eq!(verdicts(&insert_of(1)), ["done"]);
+    assert_ended(&insert_of(2), "rejected", "22P02");
+    assert_ended(&insert_of(3), "rejected", "23514");
+}
+
+#[test]
 fn an_update_that_misses_its_count_is_rolled_back_with_its_key() {
     let database = Database::new();
     database.sql("insert into paid (n) values (1), (2), (2)");
