@@ -169,7 +169,7 @@ impl Instance {
     pub(super) fn join_group(self: &Arc<Self>) -> Result<(), Problem> {
         let cluster = self.storage.cluster().map_err(Fault::into_problem)?;
         let assignee = Arc::downgrade(self);
-        let group = Group::join(cluster, &self.storage.address, self.drain_deadline(), assignee)?;
+        let group = Group::join(cluster, &self.storage.address, self.drain_timeout(), assignee)?;
         self.kafka.set_clients(group, Fetcher::start(cluster.clone())?);
         Ok(())
     }
@@ -206,31 +206,23 @@ impl Instance {
 
     /// Drains every shard, for good.
     pub async fn close(&self) {
-        self.release(self.context.shards.close()).await;
+        self.release(self.context.shards.close(), self.drain_timeout()).await;
     }
 
-    async fn release(&self, shards: Vec<Arc<Shard>>) {
+    async fn release(&self, shards: Vec<Arc<Shard>>, patience: Duration) {
         for shard in &shards {
             shard.release();
         }
         let at_rest = futures_util::future::join_all(shards.iter().map(|shard| shard.at_rest()));
-        if tokio::time::timeout(self.drain_deadline(), at_rest).await.is_err() {
+        if tokio::time::timeout(patience, at_rest).await.is_err() {
             tracing::warn!(
                 "the drain has run out of time; the next owner will find the calls still in flight uncertain"
             );
         }
     }
 
-    /// The group takes the shards away by itself once `max.poll.interval.ms` has passed.
-    fn drain_deadline(&self) -> Duration {
-        let config = self.storage.current_config();
-        let stated = config
-            .kafka
-            .as_ref()
-            .and_then(|kafka| kafka.properties.get("max.poll.interval.ms")?.parse().ok());
-        stated.map_or(config.drain_timeout, |ms| {
-            config.drain_timeout.min(Duration::from_millis(ms).mul_f64(0.9))
-        })
+    fn drain_timeout(&self) -> Duration {
+        self.storage.current_config().drain_timeout
     }
 }
 
@@ -245,6 +237,7 @@ impl Assignee for Instance {
     fn revoked(&self, ids: &[ShardId]) {
         let shards = self.context.shards.remove(ids);
         self.share_rates();
-        self.runtime.block_on(self.release(shards));
+        let longest = self.group().map_or(Duration::MAX, |group| group.longest_drain());
+        self.runtime.block_on(self.release(shards, self.drain_timeout().min(longest)));
     }
 }

@@ -12,7 +12,7 @@ use std::{
 
 use parking_lot::Mutex;
 use rdkafka::{
-    ClientContext, TopicPartitionList,
+    ClientConfig, ClientContext, TopicPartitionList,
     config::RDKafkaLogLevel,
     consumer::{BaseConsumer, CommitMode, Consumer, ConsumerContext, Rebalance},
     error::{KafkaError, KafkaResult, RDKafkaErrorCode},
@@ -30,6 +30,13 @@ const RECOMMIT: Duration = Duration::from_secs(3);
 const ASK_IF_JOINED: Duration = Duration::from_secs(1);
 /// A member's client ID is this and its address, so that instances find each other.
 const MEMBER_PREFIX: &str = "oncebox@";
+
+const CLASSIC_DEFAULTS: &[(&str, &str)] = &[
+    ("session.timeout.ms", "10000"),
+    ("heartbeat.interval.ms", "1000"),
+    ("partition.assignment.strategy", "cooperative-sticky"),
+];
+const POLL_INTERVAL: &str = "max.poll.interval.ms";
 
 pub fn member_address(client_id: &str) -> Option<&str> {
     client_id.strip_prefix(MEMBER_PREFIX)
@@ -49,6 +56,7 @@ pub struct Group {
     client_id: String,
     /// Whether it uses the `consumer` protocol of KIP-848, and not the classic one.
     broker_assigns: bool,
+    poll_interval: Duration,
     subscription: Mutex<BTreeSet<String>>,
     assignment_watch: Mutex<AssignmentWatch>,
     leaving: AtomicBool,
@@ -70,23 +78,15 @@ impl Group {
         drain: Duration,
         assignee: Weak<dyn Assignee>,
     ) -> Result<Arc<Self>, Problem> {
-        // A revoke blocks polling for as long as the drain may take.
-        let poll_interval =
-            (drain + Duration::from_secs(30)).clamp(Duration::from_secs(300), Duration::from_secs(86_400));
-        let poll_interval = poll_interval.as_millis().to_string();
         let (clients, client_id) = (&cluster.clients, format!("{MEMBER_PREFIX}{address}"));
         let broker_assigns =
             clients.of_member.get("group.protocol").is_some_and(|protocol| protocol == "consumer");
-        let mut defaults = vec![("max.poll.interval.ms", poll_interval.as_str())];
-        if !broker_assigns {
-            defaults.extend([
-                ("session.timeout.ms", "10000"),
-                ("heartbeat.interval.ms", "1000"),
-                ("partition.assignment.strategy", "cooperative-sticky"),
-            ]);
-        }
-        let mut config = clients.consumer_over(&defaults);
+        let mut config = clients.consumer_over(if broker_assigns { &[] } else { CLASSIC_DEFAULTS });
         config.extend(clients.of_member.clone());
+        let poll_interval = poll_interval(&config, drain);
+        if config.get(POLL_INTERVAL).is_none() {
+            config.set(POLL_INTERVAL, poll_interval.as_millis().to_string());
+        }
         config
             .set("client.id", &client_id)
             .set("auto.offset.reset", "latest")
@@ -105,6 +105,7 @@ impl Group {
             member,
             client_id,
             broker_assigns,
+            poll_interval,
             subscription: Mutex::default(),
             assignment_watch: Mutex::new(AssignmentWatch::new(Instant::now())),
             leaving: false.into(),
@@ -116,6 +117,11 @@ impl Group {
             .spawn(move || polling.poll())
             .expect("a thread starts");
         Ok(group)
+    }
+
+    /// The group takes the shards away by itself after not much longer than this.
+    pub fn longest_drain(&self) -> Duration {
+        self.poll_interval - (self.poll_interval / 10).min(Duration::from_secs(10))
     }
 
     /// Patterns are resolved by the caller, so that one regex dialect decides what is a source.
@@ -271,6 +277,15 @@ impl Group {
         let view = self.cluster.describe_group(&self.cluster.clients.group);
         view.is_ok_and(|view| view.is_stable && view.members.contains(&own))
     }
+}
+
+/// A revoke blocks polling for as long as the drain may take. But a rebalance also waits this long for a member that
+/// is gone, and a restarted broker can fail to end such a member's session. So it is no longer than it must be.
+fn poll_interval(config: &ClientConfig, drain: Duration) -> Duration {
+    let stated = |name| config.get(name)?.parse().ok().map(Duration::from_millis);
+    let needed = (drain + Duration::from_secs(30)).min(Duration::from_secs(86_400));
+    // The client refuses one that is shorter than the session.
+    stated(POLL_INTERVAL).unwrap_or(needed.max(stated("session.timeout.ms").unwrap_or_default()))
 }
 
 impl Member {

@@ -48,6 +48,7 @@ mod journal;
 mod late;
 mod library;
 mod lookups;
+mod lost_member;
 mod many_topics;
 mod metrics;
 mod migrate;
