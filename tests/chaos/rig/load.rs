@@ -115,7 +115,8 @@ impl Load {
             while !stop.load(SeqCst) {
                 let (tick, first) = (Instant::now(), sent.load(SeqCst));
                 // After an outage it catches up, at twice the pace.
-                let most = if first < enough { 2 * per_tick } else { TRICKLE_PER_TICK };
+                let most =
+                    if first < enough { 2 * per_tick } else { TRICKLE_PER_TICK.min(per_tick.div_ceil(3)) };
                 let due = (began.elapsed().as_secs_f64() * per_second as f64) as u64;
                 let end = if producer.queued() > per_second { first } else { due.clamp(first, first + most) };
                 // A restarted connector sends its latest rows again, and a snapshot sends old ones.

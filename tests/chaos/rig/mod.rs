@@ -42,7 +42,7 @@ pub struct Plan {
     /// The brokers of a cluster of its own, or 0 for the shared one.
     pub brokers: u8,
     pub events_per_second: u64,
-    /// Past this many the load thins out, or a slow machine would face ever longer replays.
+    /// Past this many the load thins out, or a slow machine would face ever longer replays and backlogs.
     pub enough_events: u64,
     pub sagas: Share,
     /// Whether lists, waits, batches and Kafka records run beside the rest.
@@ -57,7 +57,7 @@ impl Default for Plan {
             instances: 1,
             brokers: 0,
             events_per_second: 150,
-            enough_events: u64::MAX,
+            enough_events: 5_000,
             sagas: Share(11),
             has_jobs: false,
             config: json!({}),
