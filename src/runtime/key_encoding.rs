@@ -9,7 +9,7 @@ use super::{
 };
 use crate::{
     decode::key_encoding_of,
-    engine::intake::key_encoding::{Ends, Key},
+    engine::intake::key_encoding::{Ends, Key, KnownKeys},
     model::{Decoded, Fault, Record, ShardId},
 };
 
@@ -36,8 +36,8 @@ impl KeyWatch {
         let partitions = engine.state().meta.binding.partitions;
         if engine.state().meta.binding.key_encoding.is_none() {
             let (storage, shard) = (storage.clone(), shard.clone());
-            match blocking(move || storage.key_encoding_of(&shard, partitions)).await? {
-                Some(encoding) => engine.expect_key_encoding(encoding),
+            match blocking(move || storage.known_keys_of(&shard, partitions)).await? {
+                Some(known) => engine.expect_keys(known),
                 None => return Ok(()),
             }
         }
@@ -64,22 +64,27 @@ impl Storage {
     }
 
     /// What a sibling's ledger says, or else the oldest event that the topic still has. Blocks.
-    fn key_encoding_of(&self, shard: &ShardId, partitions: u32) -> Result<Option<String>, Fault> {
+    fn known_keys_of(&self, shard: &ShardId, partitions: u32) -> Result<Option<KnownKeys>, Fault> {
         let siblings = shards_of([(&*shard.topic, partitions)]);
-        let saved = |sibling| guarded(|| self.ledger.view(sibling).saved()).ok()??.meta.binding.key_encoding;
-        self.key_encodings.get_or_find(&shard.topic, || match siblings.iter().find_map(saved) {
-            None => self.oldest_key_encoding(&siblings),
+        let saved = |sibling| {
+            let binding = guarded(|| self.ledger.view(sibling).saved()).ok()??.meta.binding;
+            Some(KnownKeys { encoding: binding.key_encoding?, lone_key: binding.lone_key })
+        };
+        self.known_keys.get_or_find(&shard.topic, || match siblings.iter().find_map(saved) {
+            None => Ok(self
+                .oldest_key(&siblings)?
+                .map(|key| KnownKeys { encoding: key.encoding, lone_key: None })),
             saved => Ok(saved),
         })
     }
 
-    fn oldest_key_encoding(&self, shards: &[ShardId]) -> Result<Option<String>, Fault> {
+    fn oldest_key(&self, shards: &[ShardId]) -> Result<Option<Key>, Fault> {
         let mut firsts = Vec::new();
         for shard in shards {
             let (first, end) = self.cluster()?.bounds(&shard.topic, shard.partition)?;
             firsts.extend(self.keys_in(shard, first..end.min(first + SAMPLE_RECORDS))?.into_iter().next());
         }
-        Ok(firsts.into_iter().min_by_key(|key| key.timestamp_ms).map(|key| key.encoding))
+        Ok(firsts.into_iter().min_by_key(|key| key.timestamp_ms))
     }
 
     fn key_ends(&self, shards: &[ShardId]) -> Result<Vec<Ends>, Fault> {

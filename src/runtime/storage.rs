@@ -21,6 +21,7 @@ use crate::{
     config::{Config, JournalKind},
     engine::{
         Replay, Store,
+        intake::key_encoding::KnownKeys,
         log::{first_start::Beginning, startup::Source},
     },
     kafka::{Cluster, OwnTopic},
@@ -51,7 +52,7 @@ pub struct Storage {
     pub(super) beginnings: PerTopic<Beginning>,
     /// The binding that each topic's journal starts with.
     pub(super) first_bindings: PerTopic<SourceBinding>,
-    pub(super) key_encodings: PerTopic<String>,
+    pub(super) known_keys: PerTopic<KnownKeys>,
     /// Only in an instance whose shards recognise each other's events.
     pub(super) progress: OnceLock<Progress>,
     journals: Mutex<BTreeMap<ShardId, Arc<dyn Journal>>>,
@@ -86,7 +87,7 @@ impl Storage {
             topics_at_start: topics.unwrap_or_default().into_keys().collect(),
             beginnings: PerTopic::empty(),
             first_bindings: PerTopic::empty(),
-            key_encodings: PerTopic::empty(),
+            known_keys: PerTopic::empty(),
             progress: OnceLock::new(),
             journals: Mutex::default(),
             store_locks: Mutex::default(),

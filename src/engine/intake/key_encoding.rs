@@ -18,6 +18,14 @@ const PLAIN: &str = "plain";
 /// This many different keys in another encoding, with none in the known one after them, are another converter.
 pub const KEYS_AS_EVIDENCE: usize = 2;
 
+/// What a shard that meets its first key is told of its topic's keys.
+#[derive(Clone)]
+pub struct KnownKeys {
+    pub encoding: String,
+    /// As in [`SourceBinding::lone_key`](crate::model::SourceBinding::lone_key).
+    pub lone_key: Option<u64>,
+}
+
 /// The key of one event in the topic.
 pub struct Key {
     pub bytes: Vec<u8>,

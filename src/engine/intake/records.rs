@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::{
     classify::{Begun, Occasion, Reading, record_digest},
-    key_encoding::{Ends, compare_encoding, is_unfamiliar, weigh_keys},
+    key_encoding::{Ends, KnownKeys, compare_encoding, is_unfamiliar, weigh_keys},
     misspellings::is_misspelt,
     runs::render_ahead,
 };
@@ -121,13 +121,15 @@ impl<S: Store> Engine<S> {
     }
 
     /// Whether an unread event has the shard's first key, or one in another encoding than the known one.
-    /// Ask the topic about it before reading it, with [`Self::expect_key_encoding`] and [`Self::weigh_keys`].
+    /// Ask the topic about it before reading it, with [`Self::expect_keys`] and [`Self::weigh_keys`].
     pub fn has_unfamiliar_key(&self, record: &Record) -> bool {
         is_unfamiliar(&self.state, &self.catalog, record)
     }
 
-    pub fn expect_key_encoding(&mut self, encoding: String) {
-        self.writer().change_binding(|binding| binding.key_encoding = Some(encoding));
+    pub fn expect_keys(&mut self, known: KnownKeys) {
+        self.writer().change_binding(|binding| {
+            (binding.key_encoding, binding.lone_key) = (Some(known.encoding), known.lone_key)
+        });
     }
 
     /// Fails if the topic's keys show that this record has come through another converter.

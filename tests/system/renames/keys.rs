@@ -1,5 +1,6 @@
 //! One odd key is no change of converter, and a change of converter repeats nothing.
 
+use rdkafka::Message;
 use serde_json::json;
 
 use crate::{admin::*, support::*};
@@ -62,6 +63,23 @@ fn a_quoted_first_key_stops_nothing_and_its_plain_copy_is_not_called() {
     oncebox.drain();
     scene.assert_once_in_order(0..30);
     assert_eq!(text(&oncebox.list("held")[0], "code"), "KEY_UNUSUAL", "the copy reached another partition");
+}
+
+#[test]
+fn a_shard_that_learns_of_plain_keys_from_a_sibling_knows_the_quoted_first_key_too() {
+    let scene = Scene::new("quoted_sibling", Mode::Keyless);
+    let mut oncebox = scene.instance(apart());
+    scene.produce([quoted(Record::event(0, "first"))]);
+    oncebox.drain();
+    scene.produce([Record::event(1, "beside")]);
+    oncebox.drain();
+    scene.produce([Record::event(0, "first")]);
+    oncebox.drain();
+    let records = Admin::of(&scene.kafka).dump(&scene.topic);
+    let place = |key: &str| records.iter().find(|it| it.key() == Some(key.as_bytes())).unwrap().partition();
+    assert!(place("beside") == place(r#""first""#) && place("beside") != place("first"));
+    scene.assert_once_in_order(0..2);
+    assert_eq!(text(&oncebox.list("held")[0], "code"), "KEY_UNUSUAL");
 }
 
 #[test]
