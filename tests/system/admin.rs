@@ -122,7 +122,9 @@ impl<'a> Admin<'a> {
 
     /// Byte for byte, tombstones too.
     pub fn dump(&self, topic: &str) -> Vec<OwnedMessage> {
-        let (consumer, partitions) = (self.kafka.consumer(&unique("dump")), self.kafka.beginnings(topic));
+        // A trim can remove the start before it is fetched, and the client would then go to the end.
+        let consumer = self.kafka.consumer_with(&unique("dump"), &[("auto.offset.reset", "earliest")]);
+        let partitions = self.kafka.beginnings(topic);
         consumer.assign(&partitions).unwrap();
         let (mut messages, mut ended) = (Vec::new(), HashSet::new());
         while ended.len() < partitions.count() {
