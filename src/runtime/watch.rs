@@ -35,7 +35,7 @@ impl Instance {
                 let lists = turn == 0 || instance.shard_count() == 0;
                 if lists { instance.find_topics() } else { Ok(()) }
                     .and_then(|()| instance.find_ends())
-                    .and_then(|()| instance.mend_a_short_deal())
+                    .and_then(|()| instance.watch_assignment())
             })
             .await;
             match (self.kafka.set_up(looked.is_ok()), looked) {
@@ -100,8 +100,8 @@ impl Instance {
     }
 
     /// Blocks.
-    fn mend_a_short_deal(&self) -> Result<(), Fault> {
-        self.group().map_or(Ok(()), |group| group.mend_a_short_deal(self.all_shards().len()))
+    fn watch_assignment(&self) -> Result<(), Fault> {
+        self.group().map_or(Ok(()), |group| group.watch_assignment(self.all_shards().len()))
     }
 
     /// Whether every shard here has done all that it can without a person, by what was last heard.

@@ -9,8 +9,16 @@ use std::time::{Duration, Instant};
 const BETWEEN_LOOKS: Duration = Duration::from_secs(10);
 /// Joining again drains this instance's shards, so it gets rarer while it does not help.
 const MAX_SHORT_LOOKS: u32 = 64;
-/// About a minute.
-const UNSETTLED_LOOKS: u32 = 6;
+/// Half a minute or more. That is longer than a default drain, and shorter than a default wait for a dead member.
+const UNSETTLED_LOOKS: u32 = 4;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Finding {
+    /// A rebalance lasts. This is found once for each.
+    Stuck,
+    /// The group has settled without some partitions, and joining again may mend that.
+    Short,
+}
 
 pub struct AssignmentWatch {
     looked: Instant,
@@ -32,24 +40,18 @@ impl AssignmentWatch {
         is_due
     }
 
-    /// True once for each rebalance that lasts. `dealt` is as below.
-    pub fn is_stuck(&mut self, dealt: Option<usize>) -> bool {
-        self.unsettled_looks = if dealt.is_none() { self.unsettled_looks + 1 } else { 0 };
-        self.unsettled_looks == UNSETTLED_LOOKS
-    }
-
     /// `dealt` is the sum over a stable group's members, and `None` while it is not known to be stable.
-    pub fn calls_for_joining_again(&mut self, dealt: Option<usize>, partitions: usize) -> bool {
+    pub fn look(&mut self, dealt: Option<usize>, partitions: usize) -> Option<Finding> {
         match dealt {
-            None => self.short_looks = 0,
+            None => (self.short_looks, self.unsettled_looks) = (0, self.unsettled_looks + 1),
             Some(dealt) if dealt >= partitions => *self = Self::new(self.looked),
-            Some(_) => self.short_looks += 1,
+            Some(_) => (self.short_looks, self.unsettled_looks) = (self.short_looks + 1, 0),
         }
-        let has_lasted = self.short_looks >= self.short_looks_needed;
-        if has_lasted {
+        if self.short_looks >= self.short_looks_needed {
             (self.short_looks, self.short_looks_needed) = (0, MAX_SHORT_LOOKS.min(self.short_looks * 2));
+            return Some(Finding::Short);
         }
-        has_lasted
+        (self.unsettled_looks == UNSETTLED_LOOKS).then_some(Finding::Stuck)
     }
 }
 
@@ -57,14 +59,18 @@ impl AssignmentWatch {
 mod tests {
     use super::*;
 
-    /// Which looks, counted from 1, end in joining again, when there are four partitions.
-    fn joins(looks: impl IntoIterator<Item = Option<usize>>) -> Vec<usize> {
+    /// Which looks, counted from 1, end in this finding, when there are four partitions.
+    fn found(finding: Finding, looks: impl IntoIterator<Item = Option<usize>>) -> Vec<usize> {
         let mut assignment_watch = AssignmentWatch::new(Instant::now());
         let numbered = (1..).zip(looks);
         numbered
-            .filter(|(_, dealt)| assignment_watch.calls_for_joining_again(*dealt, 4))
+            .filter(|(_, dealt)| assignment_watch.look(*dealt, 4) == Some(finding))
             .map(|(look, _)| look)
             .collect()
+    }
+
+    fn joins(looks: impl IntoIterator<Item = Option<usize>>) -> Vec<usize> {
+        found(Finding::Short, looks)
     }
 
     #[test]
@@ -84,10 +90,8 @@ mod tests {
 
     #[test]
     fn a_rebalance_that_lasts_is_reported_once() {
-        let mut assignment_watch = AssignmentWatch::new(Instant::now());
-        let looks = [&[None; 5][..], &[Some(4)], &[None; 20], &[Some(0)], &[None; 6]].concat();
-        let stuck = (1..).zip(looks).filter(|(_, dealt)| assignment_watch.is_stuck(*dealt));
-        assert_eq!(stuck.map(|(look, _)| look).collect::<Vec<_>>(), [12, 33]);
+        let looks = [&[None; 3][..], &[Some(4)], &[None; 20], &[Some(0)], &[None; 4]].concat();
+        assert_eq!(found(Finding::Stuck, looks), [8, 29]);
     }
 
     #[test]

@@ -18,7 +18,11 @@ use rdkafka::{
     error::{KafkaError, KafkaResult, RDKafkaErrorCode},
 };
 
-use super::{Commit, assignment_watch::AssignmentWatch, commits::Commits};
+use super::{
+    Commit,
+    assignment_watch::{AssignmentWatch, Finding},
+    commits::Commits,
+};
 use crate::{
     kafka::{Cluster, Kept, Need, Operation, Quiet, acls_missing, shards_of},
     model::{Code, Fault, Problem, ShardId},
@@ -83,10 +87,7 @@ impl Group {
             clients.of_member.get("group.protocol").is_some_and(|protocol| protocol == "consumer");
         let mut config = clients.consumer_over(if broker_assigns { &[] } else { CLASSIC_DEFAULTS });
         config.extend(clients.of_member.clone());
-        let poll_interval = poll_interval(&config, drain);
-        if config.get(POLL_INTERVAL).is_none() {
-            config.set(POLL_INTERVAL, poll_interval.as_millis().to_string());
-        }
+        let poll_interval = settle_poll_interval(&mut config, drain);
         config
             .set("client.id", &client_id)
             .set("auto.offset.reset", "latest")
@@ -145,30 +146,37 @@ impl Group {
         Ok(())
     }
 
-    /// Joins again if the group has settled with some of the subscription's `partitions` dealt to nobody. Blocks.
-    pub fn mend_a_short_deal(&self, partitions: usize) -> Result<(), Fault> {
-        if self.broker_assigns || !self.assignment_watch.lock().begin_look(Instant::now()) {
+    /// Reports a rebalance that lasts, and joins again if the group has settled with some of the subscription's
+    /// `partitions` dealt to nobody. Blocks.
+    pub fn watch_assignment(&self, partitions: usize) -> Result<(), Fault> {
+        if !self.assignment_watch.lock().begin_look(Instant::now()) {
             return Ok(());
         }
         let dealt = Some(self.partitions_held()).filter(|own| *own >= partitions).or_else(|| {
             let view = self.cluster.describe_group(&self.cluster.clients.group).ok()?;
             view.is_stable.then(|| view.members.iter().map(|(_, held)| held).sum())
         });
-        if self.assignment_watch.lock().is_stuck(dealt) {
-            tracing::warn!(
-                "the consumer group has not settled for a minute, so shards may have no owner. Nothing is lost: records \
-                 wait in Kafka. The broker's log names the members, and it drops one that has not joined again \
-                 within `max.poll.interval.ms`."
-            );
+        let finding = self.assignment_watch.lock().look(dealt, partitions);
+        match finding {
+            Some(Finding::Stuck) => tracing::warn!(
+                "the consumer group has not settled for half a minute, so shards may have no owner. Nothing is lost: \
+                 records wait in Kafka. The broker's log names the members, and it drops one that has not joined \
+                 again within `max.poll.interval.ms`."
+            ),
+            Some(Finding::Short) if !self.broker_assigns => {
+                tracing::warn!(
+                    "the consumer group has dealt {} of {partitions} partitions, so this instance joins it again. \
+                     Nothing is lost: records wait in Kafka.",
+                    dealt.unwrap_or(0)
+                );
+                self.join_again()?;
+            }
+            _ => {}
         }
-        if !self.assignment_watch.lock().calls_for_joining_again(dealt, partitions) {
-            return Ok(());
-        }
-        tracing::warn!(
-            "the consumer group has dealt {} of {partitions} partitions, so this instance joins it again. \
-             Nothing is lost: records wait in Kafka.",
-            dealt.unwrap_or(0)
-        );
+        Ok(())
+    }
+
+    fn join_again(&self) -> Result<(), Fault> {
         // Under one lock, since an empty subscription would pass for having nothing to do.
         let mut subscription = self.subscription.lock();
         let topics = subscription.clone();
@@ -281,11 +289,16 @@ impl Group {
 
 /// A revoke blocks polling for as long as the drain may take. But a rebalance also waits this long for a member that
 /// is gone, and a restarted broker can fail to end such a member's session. So it is no longer than it must be.
-fn poll_interval(config: &ClientConfig, drain: Duration) -> Duration {
-    let stated = |name| config.get(name)?.parse().ok().map(Duration::from_millis);
-    let needed = (drain + Duration::from_secs(30)).min(Duration::from_secs(86_400));
+fn settle_poll_interval(config: &mut ClientConfig, drain: Duration) -> Duration {
+    let duration = |text: &str| text.parse().map_or(Duration::ZERO, Duration::from_millis);
+    if let Some(stated) = config.get(POLL_INTERVAL) {
+        return duration(stated);
+    }
     // The client refuses one that is shorter than the session.
-    stated(POLL_INTERVAL).unwrap_or(needed.max(stated("session.timeout.ms").unwrap_or_default()))
+    let session = config.get("session.timeout.ms").map_or(Duration::ZERO, duration);
+    let needed = (drain + Duration::from_secs(30)).min(Duration::from_secs(86_400)).max(session);
+    config.set(POLL_INTERVAL, needed.as_millis().to_string());
+    needed
 }
 
 impl Member {
