@@ -47,7 +47,9 @@ impl Transaction<'_> {
     /// Everything short of COMMIT. The transaction stays open, however this ends.
     pub async fn run(&self, request: &Request, response_bytes: usize) -> Result<Outcome, Reply> {
         let is_batch = request.headers.iter().any(|(name, _)| name == SQL_BATCH);
-        let mut types = self.connection.types.of(&request.path).filter(|_| !is_batch);
+        // A batch prepares its statement, so that the server parses it once for all members.
+        let mut types = if is_batch { None } else { self.connection.types.of(&request.path) };
+        // It goes round again only if kept types were refused, and then prepares the statement.
         let response = loop {
             let statement = match self.begin(&request.path, types.take()).await? {
                 Begun::Ready(statement) => statement,
