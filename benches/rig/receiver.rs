@@ -216,7 +216,7 @@ impl Service {
     /// A recipient's name is the event's number.
     async fn mail_session(&self, stream: &mut BufReader<TcpStream>) -> std::io::Result<()> {
         stream.write_all(b"220 Ready\r\n").await?;
-        let (mut line, mut number, mut is_content) = (String::new(), 0, false);
+        let (mut line, mut replies, mut number, mut is_content) = (String::new(), String::new(), 0, false);
         while stream.read_line(&mut line).await? > 0 && line != "QUIT\r\n" {
             if is_content && line == ".\r\n" {
                 self.tally.lock().add(number, 0, None);
@@ -229,7 +229,14 @@ impl Service {
                 number =
                     line.strip_prefix("RCPT TO:<").map_or(number, |rest| leading_number(rest.as_bytes()));
                 is_content = line == "DATA\r\n";
-                stream.write_all(if is_content { b"354 Go\r\n" } else { b"250 OK\r\n" }).await?;
+                replies.push_str(match is_content {
+                    true => "354 Go\r\n",
+                    false if line.starts_with("EHLO") => "250-Hello\r\n250 PIPELINING\r\n",
+                    false => "250 OK\r\n",
+                });
+            }
+            if stream.buffer().is_empty() {
+                stream.write_all(std::mem::take(&mut replies).as_bytes()).await?;
             }
             line.clear();
         }

@@ -62,11 +62,16 @@ class Handler:
     def __init__(self, options):
         self.options = options
 
+    async def handle_EHLO(self, server, session, envelope, hostname, responses):
+        session.host_name = hostname
+        return responses[:1] + ["250-PIPELINING"] * self.options.get("pipelining", False) + responses[1:]
+
     async def handle_NOOP(self, server, session, envelope, argument):
         log(kind="noop")
         return "250 OK"
 
     async def handle_MAIL(self, server, session, envelope, address, options):
+        server.pipelined = server._reader._buffer.endswith(b"DATA\r\n")
         if server.accepted == self.options.get("messages_per_connection"):
             log(kind="limit")
             return "421 4.7.0 Too many messages on this connection"
@@ -108,6 +113,7 @@ class Handler:
             raw=envelope.content.decode(),
             tls=server.transport.get_extra_info("ssl_object") is not None,
             mechanism=session.auth_data,
+            pipelined=server.pipelined,
             **(parse(envelope.content) if self.options.get("parse") else {}),
         )
         if refusal:
@@ -125,6 +131,7 @@ class Handler:
 
 class Server(SMTP):
     act = None
+    pipelined = False
     accepted = 0
     connections = 0
 

@@ -72,7 +72,9 @@ async fn session(address: &str, numbers: impl Iterator<Item = u64>) -> std::io::
     for command in ["EHLO localhost".to_owned()].into_iter().chain(numbers.flat_map(mail)) {
         stream.write_all((command + "\r\n").as_bytes()).await?;
         reply.clear();
-        stream.read_line(&mut reply).await?;
+        while stream.read_line(&mut reply).await? > 0 && reply.starts_with("250-") {
+            reply.clear();
+        }
     }
     Ok(())
 }

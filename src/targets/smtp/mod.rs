@@ -170,6 +170,7 @@ pub fn secrets(smtp: &Smtp) -> Secrets {
     login.map(|login| login.secrets()).unwrap_or_default()
 }
 
+/// Where the server allows it, the commands that [`address`] needs go out in the same write.
 async fn mail_from(session: &mut Session, letter: &Letter<'_>, by: Instant) -> Result<(), Ending> {
     let mut line = format!("MAIL FROM:<{}>", letter.from);
     if session.extensions.has("SIZE") {
@@ -184,13 +185,27 @@ async fn mail_from(session: &mut Session, letter: &Letter<'_>, by: Instant) -> R
         }
         line.push_str(" BODY=8BITMIME SMTPUTF8");
     }
-    session.wire.command(Stage::Mail, &line, 2, by).await.map(drop)
+    line.push_str("\r\n");
+    if session.extensions.allows_pipelining() {
+        line.extend(after_the_sender(letter).map(|(_, command, _)| command));
+    }
+    session.wire.send(Stage::Mail, &line, by).await?;
+    session.wire.reply(Stage::Mail, 2, by).await.map(drop)
 }
 
 /// All recipients or none, since a message that reached some could be neither retried nor called done.
 async fn address(session: &mut Session, letter: &Letter<'_>, by: Instant) -> Result<(), Ending> {
-    for (number, recipient) in (1..).zip(&letter.recipients) {
-        session.wire.command(Stage::Recipient(number), &format!("RCPT TO:<{recipient}>"), 2, by).await?;
+    for (stage, command, class) in after_the_sender(letter) {
+        if !session.extensions.allows_pipelining() {
+            session.wire.send(stage, &command, by).await?;
+        }
+        session.wire.reply(stage, class, by).await?;
     }
-    session.wire.command(Stage::Data, "DATA", 3, by).await.map(drop)
+    Ok(())
+}
+
+/// The commands that lead to the content, each with the first digit of a reply that accepts it.
+fn after_the_sender(letter: &Letter<'_>) -> impl Iterator<Item = (Stage, String, u16)> {
+    let recipient = |(number, address)| (Stage::Recipient(number), format!("RCPT TO:<{address}>\r\n"), 2);
+    (1..).zip(&letter.recipients).map(recipient).chain([(Stage::Data, "DATA\r\n".to_owned(), 3)])
 }

@@ -40,12 +40,17 @@ impl Extensions {
         self.has_with(keyword, keyword)
     }
 
+    /// Whether commands may go out before the earlier ones are answered (RFC 2920).
+    pub fn allows_pipelining(&self) -> bool {
+        self.has("PIPELINING")
+    }
+
     fn has_with(&self, keyword: &str, word: &str) -> bool {
         // Old servers write `AUTH=LOGIN`.
-        let mut lines = self.0.iter().map(|line| line.split([' ', '=']).collect::<Vec<_>>());
-        lines.any(|words| {
-            words[0].eq_ignore_ascii_case(keyword)
-                && words.iter().any(|offered| offered.eq_ignore_ascii_case(word))
+        self.0.iter().any(|line| {
+            let mut words = line.split([' ', '=']).peekable();
+            words.peek().is_some_and(|first| first.eq_ignore_ascii_case(keyword))
+                && words.any(|offered| offered.eq_ignore_ascii_case(word))
         })
     }
 }
@@ -78,7 +83,7 @@ impl Dialer {
         if self.smtp.security == SmtpSecurity::Implicit {
             wire = self.secure(wire, by).await?;
         }
-        wire.greeting(by).await?;
+        wire.reply(Stage::Greeting, 2, by).await?;
         let mut extensions = hello(&mut wire, &own_name, by).await?;
         match (self.smtp.security, extensions.has("STARTTLS")) {
             (SmtpSecurity::StartTls | SmtpSecurity::StartTlsIfOffered, true) => {

@@ -5,6 +5,7 @@ use std::{
     time::Duration,
 };
 
+use futures_util::FutureExt;
 use rustls::pki_types::ServerName;
 use tokio::{
     io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, BufReader},
@@ -19,8 +20,6 @@ use super::ending::{Answer, Ending, Stage};
 pub const STEP: Duration = Duration::from_secs(20);
 const MAX_REPLY_BYTES: u64 = 64 << 10;
 const CHUNK_BYTES: usize = 64 << 10;
-/// A close that is noticed before the dot is a retry. Noticed after it, it is a case for a person.
-const LAST_LOOK: Duration = Duration::from_millis(1);
 const QUIT_WITHIN: Duration = Duration::from_secs(2);
 
 trait Stream: AsyncRead + AsyncWrite + Send + Unpin {}
@@ -62,11 +61,6 @@ impl Wire {
         Ok(Self(BufReader::new(Box::new(stream))))
     }
 
-    pub async fn greeting(&mut self, by: Instant) -> Result<Answer, Ending> {
-        accepted(Stage::Greeting, 2, step(Stage::Greeting, by, self.read()).await?)
-    }
-
-    /// Fails unless the reply's first digit is `class`.
     pub async fn command(
         &mut self,
         stage: Stage,
@@ -74,15 +68,23 @@ impl Wire {
         class: u16,
         by: Instant,
     ) -> Result<Answer, Ending> {
-        let exchange = async {
-            // A spare reply would be taken for this command's, and each later one for the wrong one's.
-            if !self.0.buffer().is_empty() {
-                return Err(ErrorKind::InvalidData.into());
-            }
-            self.write(format!("{line}\r\n").as_bytes()).await?;
-            self.read().await
-        };
-        accepted(stage, class, step(stage, by, exchange).await?)
+        self.send(stage, &format!("{line}\r\n"), by).await?;
+        self.reply(stage, class, by).await
+    }
+
+    /// Writes whole commands, each of which then has a [reply](Self::reply).
+    pub async fn send(&mut self, stage: Stage, lines: &str, by: Instant) -> Result<(), Ending> {
+        // A spare reply would be taken for this command's, and each later one for the wrong one's.
+        if !self.0.buffer().is_empty() {
+            return Err(Ending::broken(stage, &ErrorKind::InvalidData.into()));
+        }
+        step(stage, by, self.write(lines.as_bytes())).await
+    }
+
+    /// Fails unless its first digit is `class`.
+    pub async fn reply(&mut self, stage: Stage, class: u16, by: Instant) -> Result<Answer, Ending> {
+        let answer = step(stage, by, self.read()).await?;
+        if answer.code / 100 == class { Ok(answer) } else { Err(Ending::answered(stage, answer)) }
     }
 
     /// Everything up to the final dot. `content` is whole lines, dot-stuffed.
@@ -90,10 +92,15 @@ impl Wire {
         for chunk in content.chunks(CHUNK_BYTES) {
             step(Stage::Content, by, self.write(chunk)).await?;
         }
-        match timeout(LAST_LOOK, self.0.fill_buf()).await.map(|read| read.map(drop)) {
-            Err(_silence) => Ok(()),
-            Ok(Err(error)) => Err(Ending::broken(Stage::Content, &error)),
-            Ok(Ok(())) => Err(Ending::answered(Stage::Content, step(Stage::Content, by, self.read()).await?)),
+        // A close that is noticed before the dot is a retry. Noticed after it, it is a case for a person. The
+        // runtime looks at its sockets before it resumes a task that has yielded.
+        tokio::task::yield_now().await;
+        match self.0.fill_buf().now_or_never().map(|read| read.map(drop)) {
+            None => Ok(()),
+            Some(Err(error)) => Err(Ending::broken(Stage::Content, &error)),
+            Some(Ok(())) => {
+                Err(Ending::answered(Stage::Content, step(Stage::Content, by, self.read()).await?))
+            }
         }
     }
 
@@ -145,10 +152,6 @@ impl Wire {
             }
         }
     }
-}
-
-fn accepted(stage: Stage, class: u16, answer: Answer) -> Result<Answer, Ending> {
-    if answer.code / 100 == class { Ok(answer) } else { Err(Ending::answered(stage, answer)) }
 }
 
 /// Its code, whether it is its reply's last, and its text.

@@ -4,8 +4,13 @@ use super::*;
 
 #[test]
 fn failures_before_the_dot_are_retried_with_the_same_bytes_and_one_delivery() {
+    failures_before_the_dot(false);
+    failures_before_the_dot(true);
+}
+
+fn failures_before_the_dot(pipelining: bool) {
     let port = ReservedPort::default();
-    let server = MailServer::start(&port, json!({}));
+    let server = MailServer::start(&port, json!({ "pipelining": pipelining }));
     // The hang takes half of this, so a `Date` that was not the first attempt's would differ.
     let mut oncebox = instance(&port, json!({ "timeout": "6s" }), json!({ "html": "<p>Paid</p>" }));
     run(&mut oncebox, [event_to(0, "flaky@example.com")]);
@@ -15,6 +20,7 @@ fn failures_before_the_dot_are_retried_with_the_same_bytes_and_one_delivery() {
     assert_eq!((refused.len(), delivered.len(), outcome(&operation)), (2, 1, "succeeded"), "{operation}");
     assert!(refused.iter().all(|mail| mail["raw"] == delivered[0]["raw"]));
     assert!(count(&operation, "/attempts") >= 7, "{operation}");
+    assert_eq!(delivered[0]["pipelined"], pipelining);
 }
 
 #[test]
@@ -32,8 +38,13 @@ fn an_email_that_times_out_after_acceptance_stays_at_one_and_is_held_as_uncertai
 
 #[test]
 fn only_a_reply_is_definite() {
+    replies_and_their_lack(false);
+    replies_and_their_lack(true);
+}
+
+fn replies_and_their_lack(pipelining: bool) {
     let port = ReservedPort::default();
-    let server = MailServer::start(&port, json!({ "size": 10_000 }));
+    let server = MailServer::start(&port, json!({ "size": 10_000, "pipelining": pipelining }));
     let mut oncebox =
         instance(&port, json!({ "timeout": "4s" }), json!({ "text": "{{ event.payload.text }}" }));
     let cases = [
